@@ -1,0 +1,1 @@
+"""Example studies, shipped as judge_engine.examples.configs."""

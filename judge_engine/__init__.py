@@ -1,0 +1,1 @@
+"""Predict model capability from the transcripts of saturated benchmarks, with LLM judges."""

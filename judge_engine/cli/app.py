@@ -1,0 +1,24 @@
+"""The `judge-engine` command. Each command imports what it needs when it runs, so `--help` stays quick."""
+
+import sys
+
+import typer
+
+from judge_engine.cli.terminal import plain
+from judge_engine.errors import InputError, JudgeEngineError
+
+app = typer.Typer(
+    help="Predict model capability from the transcripts of saturated benchmarks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except JudgeEngineError as error:
+        print(f"error: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

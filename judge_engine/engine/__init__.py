@@ -1,0 +1,1 @@
+"""Scheduling, pacing, retries, budget and cache for paid calls."""

@@ -1,0 +1,1 @@
+"""The top-level configs/ and transcripts/ folders, as they ship in the wheel."""

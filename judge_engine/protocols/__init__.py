@@ -1,0 +1,1 @@
+"""Tasks, the signals read from their evidence, and calibrated predictions."""

@@ -1,0 +1,1 @@
+"""One attempt against one API: requests, replies, prices and error classes."""

@@ -1,0 +1,1 @@
+"""How used up a benchmark is, and how fast it is going."""

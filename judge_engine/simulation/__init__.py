@@ -1,0 +1,1 @@
+"""The example corpus, the simulated judge and its server."""

@@ -1,0 +1,1 @@
+"""Logs in, rendered text out: records, readers, the index, masking and views."""

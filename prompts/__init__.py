@@ -1,0 +1,1 @@
+"""The built-in judge prompts, shipped as judge_engine.prompts."""

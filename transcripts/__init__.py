@@ -1,0 +1,1 @@
+"""The example corpus, shipped as judge_engine.examples.transcripts."""
