@@ -1,1 +1,8 @@
-"""Predict model capability from the transcripts of saturated benchmarks, with LLM judges."""
+"""Predict model capability from the transcripts of saturated benchmarks, with LLM judges.
+
+`__init__.pyi` lists the public API. Each name is imported on first use, so a command loads only what it needs.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
