@@ -1,0 +1,36 @@
+"""A task, as a protocol sees it. The targets' truth is kept elsewhere, so no protocol can use it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Item = tuple[str, str]
+"""A benchmark and an id within it."""
+
+Job = Literal["backtest", "predict", "rank"]
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """Whose capability is known, whose is wanted, and which items may be looked at."""
+
+    job: Job
+    domain: str = ""
+    period: str = ""
+    """The targets' half-year, such as `2024-H2`. Empty when the models were not chosen by date."""
+    references: tuple[str, ...] = ()
+    """The models of known capability. A rank job has none."""
+    capability: tuple[float, ...] = ()
+    """One for each reference."""
+    capability_se: tuple[float, ...] = ()
+    """The standard error of each capability, 0 where none is known."""
+    targets: tuple[str, ...]
+    judge_candidates: tuple[str, ...] = ()
+    """The three strongest references, strongest first."""
+    easy: tuple[Item, ...]
+    """Every eligible item, in sampling order."""
+    observed: tuple[Item, ...]
+    """The items that are judged: a prefix of `easy`."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return self.references + self.targets
