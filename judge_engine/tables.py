@@ -9,8 +9,8 @@ import gzip
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import chain, islice
@@ -106,10 +106,16 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
         for position, (name, dtype) in enumerate(frame.schema.items())
         if dtype in (pl.String, pl.Categorical, pl.Enum)
     ).rename(lambda name: f"'{name}" if re.match(_FORMULA, name) else name)
-    path = Path(path)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
+    with replacing(Path(path)) as partial:
         safe.write_csv(partial)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once whole. No reader sees half of it."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
