@@ -1,0 +1,124 @@
+"""The shell of every page: one offline file that can run only its own scripts and can fetch nothing."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+import msgspec
+import platformdirs
+from markupsafe import Markup
+
+from judge_engine.tables import replacing
+
+if TYPE_CHECKING:
+    import altair as alt
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def write_page(
+    path: Path,
+    template: str,
+    *,
+    title: str,
+    styles: Sequence[str] = (),
+    scripts: Sequence[str] = (),
+    **context: object,
+) -> None:
+    """Render `template` as the body of a page. `styles` and `scripts` name further files in `templates/`.
+
+    A template builds on the macros of `parts.html`. Inline scripts, event attributes and `style` attributes
+    are blocked by the page's policy.
+    """
+    environment = _environment()
+    body = environment.get_template(template).render(title=title, **context)
+    css = [_asset(name) for name in ("page.css", *styles)]
+    js = [_asset(name) for name in scripts]
+    # Users' text cannot forge this tag, since its "<" is escaped everywhere.
+    if '<figure class="chart"' in body:
+        js = [_vega(), _asset("charts.js"), *js]
+    policy = (
+        f"default-src 'none'; script-src {_hashes(js)}; style-src {_hashes(css)}; img-src data: blob:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    html = environment.get_template("page.html").render(
+        title=title, body=Markup(body), policy=policy, css=css, js=js, version=version("judge-engine")
+    )
+    with replacing(path) as partial:
+        partial.write_bytes(html.encode(errors="replace"))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"show": _show, "json": _json, "spec": _spec}
+    return environment
+
+
+def _show(value: object, form: str = "") -> str:
+    """A value as a reader expects it; `form` is a format specification for numbers."""
+    match value:
+        case None:
+            return "–"
+        case bool():
+            return "yes" if value else "no"
+        case int() | float():
+            form = form or ("," if isinstance(value, int) else ",.3f")
+            return format(value, form).replace("-", "−") if value == value else "–"
+        case date():
+            return format(value, form)
+        case _:
+            return str(value)
+
+
+def _json(value: object) -> Markup:
+    """JSON for a script element, which nothing in it can close."""
+    return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
+
+
+def _spec(chart: "alt.TopLevelMixin") -> Markup:
+    from judge_engine.reporting.charts import chart_spec
+
+    return _json(chart_spec(chart))
+
+
+def _asset(name: str) -> Markup:
+    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
+
+
+def _hashes(sources: Sequence[str]) -> str:
+    digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in sources)
+    return " ".join(f"'sha256-{digest}'" for digest in digests) or "'none'"
+
+
+@cache
+def _vega() -> Markup:
+    """Vega, Vega-Lite and Vega-Embed. Bundling them takes over a second, so the bundle is kept on disk."""
+    import vl_convert
+
+    from judge_engine.reporting.charts import VEGA_LITE
+
+    home = Path(os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine"))
+    kept = home / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
+    with suppress(OSError):
+        return Markup(kept.read_text(encoding="utf-8"))
+    bundle = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    with suppress(OSError):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(kept) as partial:
+            partial.write_text(bundle, encoding="utf-8")
+    return Markup(bundle)
