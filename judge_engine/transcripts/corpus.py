@@ -1,0 +1,195 @@
+"""A corpus: a small index of every attempt in memory, and the transcripts on disk until they are needed."""
+
+import hashlib
+import io
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+import polars as pl
+
+from judge_engine.errors import InputError, JudgeEngineError, suggest
+from judge_engine.transcripts.alignment import align
+from judge_engine.transcripts.discovery import Skipped, find_files
+from judge_engine.transcripts.readers.native import Line
+from judge_engine.transcripts.readers.registry import READERS
+from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.shards import Body, Job, Row, explain, read_blocks, write_entries
+from judge_engine.transcripts.store import MapFiles, shards_for
+
+_LABELS = ["model", "benchmark", "item_id", "attempt", "domain", "correct"]
+_INDEX = Row._fields[: Row._fields.index("score")]
+_SCHEMA = pl.Schema({**get_type_hints(Row), "correct": bool, "score": float})
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_decode_body = msgspec.msgpack.Decoder(Body).decode
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    index: pl.DataFrame
+    """A row per attempt, sorted by model, benchmark, item and attempt."""
+    notes: list[str]
+    """What was skipped, decided by a rule, or does not line up."""
+    _locations: pl.DataFrame
+    _shards: Sequence[str | bytes]
+    formats: dict[str, str] = field(default_factory=dict)
+    """The format of each file that was read."""
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.index.height
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self):,} attempts by {self.index['model'].n_unique():,} models>"
+
+    def load(self, row: int) -> Transcript:
+        """The transcript in this row of the index. Safe to call from several threads."""
+        model, benchmark, item_id, attempt, domain, correct, file, offset, size, _ = self._locations.row(row)
+        shard = self._shards[file]
+        body = _decode_body(
+            shard[offset : offset + size] if isinstance(shard, bytes) else _read(shard, offset, size)
+        )
+        return Transcript(
+            model=model,
+            benchmark=benchmark,
+            item_id=item_id,
+            messages=body.messages,
+            correct=correct,
+            attempt=attempt,
+            domain=domain,
+            options=body.options,
+            target=body.target,
+            metadata=body.metadata,
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the transcripts and their labels, whatever their files are called or their order."""
+        digest = hashlib.sha256()
+        for part in self._locations.select(*_LABELS, "body_hash").iter_slices(65_536):
+            digest.update(msgspec.msgpack.encode(part.rows()))
+        return digest.hexdigest()
+
+
+def open_corpus(
+    paths: Sequence[Path | str] | Path | str,
+    settings: ReadSettings = ReadSettings(),  # noqa: B008 (frozen)
+    *,
+    map_files: MapFiles | None = None,
+    allow_unnamed: bool = False,
+) -> Corpus:
+    """Index the logs in these files and folders. Only new and changed files are parsed.
+
+    `map_files(function, jobs)` stands in for the local workers: like `map`, it gives the results in order.
+    `allow_unnamed` keeps attempts whose model nothing names, under the model "", where they are an error.
+    """
+    readers = [reader for reader in READERS if settings.format in (None, reader.name)]
+    if not readers:
+        raise InputError(
+            f"Unknown format {settings.format!r}. {suggest(str(settings.format), (r.name for r in READERS))}"
+        )
+    files, skipped = find_files([paths] if isinstance(paths, Path | str) else paths, settings.exclude)
+    shards = shards_for([Job(path, settings, readers) for path in files], map_files)
+    absorbed = {
+        part: path for path, (_, footer) in zip(files, shards, strict=True) for part in footer.absorbed
+    }
+    logs = {}
+    for (path, named), (shard, footer) in zip(files.items(), shards, strict=True):
+        if str(path) in absorbed:
+            skipped.append(Skipped(str(path), f"read as part of {absorbed[str(path)].name}"))
+        elif not footer.skipped:
+            logs[_printable(str(path))] = shard, footer
+        elif named:
+            raise InputError(f"{path}: {footer.skipped}. docs/logs.md lists the formats and their columns.")
+        else:
+            skipped.append(Skipped(str(path), footer.skipped))
+    skipped = sorted(Skipped(_printable(path), _printable(reason)) for path, reason in skipped)
+    notes = _merged((f"Skipped: {reason}", path) for path, reason in skipped)
+    if not logs:
+        raise InputError(" ".join(["Found no logs.", *notes[:5]]))
+    notes += _merged((_printable(note), path) for path, (_, footer) in logs.items() for note in footer.notes)
+
+    def blocks() -> Iterator[tuple[int, list[list[Any]]]]:
+        for number, (shard, footer) in enumerate(logs.values()):
+            with open(shard, "rb") as file:  # noqa: PTH123
+                yield from ((number, block) for block in read_blocks(file, footer.blocks))
+
+    rows = align(_frame(blocks()), list(logs), settings, notes, allow_unnamed=allow_unnamed)
+    formats = {path: footer.format for path, (_, footer) in logs.items()}
+    return _corpus(rows, notes, [shard for shard, _ in logs.values()], formats=formats, skipped=skipped)
+
+
+def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
+    """A corpus held in memory, from transcripts or from dictionaries in the native form."""
+
+    def entries() -> Iterator[tuple[Transcript, str]]:
+        for number, given in enumerate(transcripts, 1):
+            try:
+                made = given if isinstance(given, Transcript) else msgspec.convert(given, Line).transcript()
+            except (ValueError, msgspec.ValidationError) as error:
+                raise InputError(f"Transcript {number}: {explain(error)}.") from error
+            yield made, f"number {number}"
+
+    blocks = write_entries(entries(), out := io.BytesIO())
+    notes: list[str] = []
+    rows = _frame((0, block) for block in read_blocks(out, blocks))
+    return _corpus(align(rows, ["transcripts"], ReadSettings(), notes), notes, [out.getvalue()])
+
+
+def _corpus(rows: pl.DataFrame, notes: list[str], shards: Sequence[str | bytes], **more: Any) -> Corpus:
+    index = rows.select(pl.int_range(pl.len()).alias("row"), *_INDEX)
+    return Corpus(index, notes, rows.select(*_LABELS, "file", "offset", "size", "body_hash"), shards, **more)
+
+
+def _frame(blocks: Iterable[tuple[int, list[list[Any]]]]) -> pl.DataFrame:
+    """Rows as a frame, built a batch at a time whether they come from one log or from thousands."""
+    frames: list[pl.DataFrame] = []
+    rows: list[list[Any]] = []
+    files: list[int] = []
+
+    def flush() -> None:
+        frame = pl.DataFrame(list(zip(*rows, strict=True)), _SCHEMA, orient="col")
+        frames.append(frame.with_columns(file=pl.Series(files, dtype=pl.UInt32)))
+        rows.clear()
+        files.clear()
+
+    for file, block in blocks:
+        if len(rows) > 8000:
+            flush()
+        rows += block
+        files += [file] * len(block)
+    flush()
+    return pl.concat(frames)
+
+
+def _merged(notes: Iterable[tuple[str, str]]) -> list[str]:
+    paths = defaultdict(list)
+    for note, path in notes:
+        paths[note].append(Path(path).name)
+    return [
+        f"{note} ({', '.join(names[:3])}{f' and {len(names) - 3:,} more' if len(names) > 3 else ''})."
+        for note, names in paths.items()
+    ]
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _read(shard: str, offset: int, size: int) -> bytes:
+    # Opened on each call: a corpus can span more files than a process may hold open.
+    try:
+        file = os.open(shard, _READ_FLAGS)
+    except FileNotFoundError as error:
+        raise JudgeEngineError("The index of these logs was removed while in use. Run again.") from error
+    try:
+        os.lseek(file, offset, os.SEEK_SET)
+        return os.read(file, size)
+    finally:
+        os.close(file)

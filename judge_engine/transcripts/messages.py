@@ -1,0 +1,233 @@
+"""Turns from the message lists of OpenAI (Chat and Responses), Anthropic and Inspect, which overlap."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from judge_engine.transcripts.records import Message, Role, ToolCall
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_MEDIA = ("image", "audio", "video", "document", "file")
+# An opening tag counts only at the start of a line: elsewhere the model is writing about tags.
+_THINKING = re.compile(r"^[ \t]*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
+
+
+class Turn(Struct, gc=False):
+    """A message as a log has it, or an item of the Responses API, which has a `type` in place of a role."""
+
+    role: str = ""
+    content: str | list[dict[str, Any] | str] | dict[str, Any] | None = None
+    reasoning_content: str | None = None
+    reasoning: Any = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    thinking_blocks: list[dict[str, Any]] | None = None
+    reasoning_withheld: bool = False
+    refusal: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    function_call: dict[str, Any] | None = None
+    error: Any = None
+    type: str | None = None
+    name: str | None = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+    output: Any = None
+    summary: Any = None
+
+
+def as_text(value: object) -> str:
+    """A string as it is, nothing as "", and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def read_messages(turns: Any) -> tuple[Message, ...]:
+    """`turns` is a list of `Turn`s, or of the dictionaries they are made from."""
+    messages: list[Message] = []
+    for turn in msgspec.convert(turns, list[Turn]):
+        if turn.role or turn.type is None:
+            messages += _message(turn)
+        else:
+            _add_item(messages, turn)
+    return tuple(messages)
+
+
+def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withheld: bool = False) -> Message:
+    """An assistant's turn, with any inline think tags moved into its reasoning."""
+    if "think" in text and ("<think" in text or "</think>" in text):
+        thoughts = []
+        before, closed, after = text.partition("</think>")
+        if closed and "<think>" not in before and not before.endswith("`"):
+            thoughts, text = [before], after  # The chat template had opened the tag.
+        thoughts += [found[2] for found in _THINKING.finditer(text)]
+        if thoughts:
+            text = _THINKING.sub("", text).strip()
+            inline = [thought.strip() for thought in thoughts if thought.strip() not in reasoning]
+            reasoning = _join([reasoning, *inline])
+    return Message("assistant", text, reasoning, withheld, tuple(calls))
+
+
+def as_prompt(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Turns that were given to the model, with worked examples folded in so that none passes for its own."""
+    turns = [message for message in messages if message.role != "system"]
+    if all(message.role == "user" for message in turns):
+        return tuple(messages)
+    text = _join(
+        " ".join(
+            [f"{turn.role.title()}: {turn.text}", *(f"{c.name}({c.arguments})" for c in turn.tool_calls)]
+        )
+        for turn in turns
+    )
+    return (*(message for message in messages if message.role == "system"), Message("user", text))
+
+
+def with_hidden_reasoning(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """For an attempt that was billed for reasoning: mark it as withheld unless the log shows some."""
+    if any(message.reasoning for message in messages):
+        return tuple(messages)
+    return tuple(replace(m, reasoning_withheld=True) if m.role == "assistant" else m for m in messages)
+
+
+def content_text(content: object) -> str:
+    """The text of a string or a list of blocks, with placeholders for media."""
+    if not isinstance(content, list):
+        return as_text(content)
+    return _join(map(_block_text, content), "\n")
+
+
+def _message(turn: Turn) -> list[Message]:
+    role = _ROLES.get(turn.role)
+    if role is None:
+        raise ValueError(f"a message has the role {turn.role!r}; use system, user, assistant or tool")
+    content = turn.content
+    if role == "assistant":
+        return _assistant(turn)
+    if role == "tool":
+        error = turn.error.get("message") if isinstance(turn.error, dict) else turn.error
+        return [Message("tool", content_text(content), error=as_text(error or None))]
+    if not isinstance(content, list):
+        return [Message(role, as_text(content))]
+    results = [_result(block) for block in content if isinstance(block, dict) and _is_result(block)]
+    rest = [block for block in content if isinstance(block, str) or not _is_result(block)]
+    return [*results, Message(role, content_text(rest))] if rest or not results else results
+
+
+def _assistant(turn: Turn) -> list[Message]:
+    """One turn, or several where tools ran on the provider's side in the middle of it."""
+    content = turn.content
+    calls = [_call(call) for call in turn.tool_calls or ()]
+    if turn.function_call and not calls:
+        calls = [_call(turn.function_call)]
+    reasoning = turn.reasoning_content or (turn.reasoning if isinstance(turn.reasoning, str) else "")
+    withheld = turn.reasoning_withheld
+    # Gateways give the same reasoning twice. The blocks also tell whether it is only a summary.
+    if details := turn.reasoning_details or turn.thinking_blocks:
+        reasoning = _join(map(_thought, details))
+        withheld = not reasoning
+    if not isinstance(content, list):
+        return [reply(as_text(content) or turn.refusal or "", reasoning, calls, withheld)]
+
+    messages: list[Message] = []
+    texts: list[str] = []
+    thoughts = [reasoning]
+    used: list[ToolCall] = []
+    for entry in content:
+        block = {"type": "text", "text": entry} if isinstance(entry, str) else entry
+        kind = block.get("type") or ""
+        if kind in ("thinking", "redacted_thinking", "reasoning"):
+            thought = _thought(block)
+            withheld |= not thought and any(
+                block.get(k) for k in ("redacted", "data", "signature", "summary")
+            )
+            if thought != reasoning:
+                thoughts.append(thought)
+        elif kind.endswith("tool_use") and "result" not in block:
+            used.append(_call(block))
+        elif kind == "tool_use" or _is_result(block):  # Inspect keeps a call and its result in one block.
+            used += [_call(block)] if kind == "tool_use" else []
+            if any(texts) or any(thoughts) or used or withheld:
+                messages.append(reply(_join(texts, "\n"), _join(thoughts), used, withheld))
+            messages.append(_result(block))
+            texts, thoughts, used, withheld = [], [], [], False
+        else:
+            texts.append(_block_text(block))
+    if any(texts) or any(thoughts) or used or calls or withheld or not messages:
+        messages.append(reply(_join(texts, "\n"), _join(thoughts), calls or used, withheld))
+    return messages
+
+
+def _add_item(messages: list[Message], item: Turn) -> None:
+    kind = item.type or ""
+    if kind == "reasoning":
+        thought = content_text(item.content)
+        messages.append(reply("", thought, withheld=not thought))
+    elif kind.endswith("_output"):
+        messages.append(Message("tool", content_text(item.output)))
+    elif kind.endswith("_call"):
+        call = ToolCall(item.name or kind, as_text(item.arguments or item.input or item.action))
+        if not messages or messages[-1].role != "assistant":
+            messages.append(Message("assistant"))
+        messages[-1] = replace(messages[-1], tool_calls=(*messages[-1].tool_calls, call))
+        if item.output:
+            messages.append(Message("tool", content_text(item.output)))
+    elif kind not in ("compaction", "item_reference", "mcp_list_tools"):
+        raise ValueError(f"a message of type {kind!r} has no role")
+
+
+def _thought(block: dict[str, Any]) -> str:
+    """A block's reasoning, or "" where it holds only ciphertext or a summary."""
+    if block.get("redacted"):
+        return ""
+    return content_text(block.get("thinking") or block.get("reasoning") or block.get("text"))
+
+
+def _call(call: dict[str, Any]) -> ToolCall:
+    inner = call.get("function") or call.get("custom") or call.get("name")
+    name, fields = (inner.get("name"), inner) if isinstance(inner, dict) else (inner, call)
+    if name is None:
+        raise ValueError("a tool call has no name")
+    return ToolCall(as_text(name), as_text(fields.get("arguments", fields.get("input", fields.get("args")))))
+
+
+def _is_result(block: dict[str, Any]) -> bool:
+    return str(block.get("type")).endswith("tool_result")
+
+
+def _result(block: dict[str, Any]) -> Message:
+    text = content_text(block.get("content", block.get("result")))
+    if block.get("is_error"):
+        return Message("tool", error=text or "error")
+    return Message("tool", text, error=as_text(block.get("error")))
+
+
+def _block_text(block: Any) -> str:
+    if not isinstance(block, dict):
+        return as_text(block)
+    kind = str(block.get("type"))
+    for medium in _MEDIA:
+        if medium in kind:
+            return f"[{medium}]"
+    if kind in ("data", "compaction"):  # Opaque state that a provider wants back.
+        return ""
+    for key in ("text", "refusal", "content"):
+        if key in block:
+            return content_text(block[key])
+    return as_text({key: value for key, value in block.items() if not key.startswith("encrypted")})
+
+
+def _join(parts: Iterable[str], separator: str = "\n\n") -> str:
+    return separator.join(filter(None, parts))

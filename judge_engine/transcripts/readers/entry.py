@@ -1,0 +1,63 @@
+"""What a reader gives: a transcript, and what is needed to set it beside those of other logs."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import Source
+
+_WORDS = {
+    **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], 1.0),
+    **dict.fromkeys(["false", "no", "incorrect", "fail", "failed"], 0.0),
+}
+
+
+class Entry(Struct, frozen=True):
+    """The transcript's `model`, `benchmark` and `item_id` are "" where the log does not say."""
+
+    transcript: Transcript
+    score: float | None = None
+    """Becomes the outcome through `pass_score`, where the transcript has none."""
+    errored: bool = False
+    """The sandbox or the API failed, so the outcome is missing whatever the score."""
+    run: str = ""
+    """Shared by a run and its retries. Without one, a repeated attempt is an error."""
+    started: str = ""
+    """Sorts runs and retries by time."""
+    settings: Mapping[str, Any] = {}
+    """What would make this another contestant under the same model name, such as a reasoning effort."""
+    task_settings: Mapping[str, Any] = {}
+    """What would make this another benchmark under the same name, such as a subset."""
+    question: str = ""
+    """The item apart from its prompt template, for telling whether two models were asked the same."""
+
+
+def as_score(value: object) -> float | None:
+    """A number, a truth value or the spelling of either; None for anything else."""
+    if isinstance(value, str):
+        word = value.strip().lower()
+        try:
+            value = _WORDS[word] if word in _WORDS else float(word)
+        except ValueError:
+            return None
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def choose_scorer(names: Collection[str], source: Source, settings: ReadSettings) -> str | None:
+    """The scorer that the settings name, or else the log's first."""
+    wanted = (settings.scorer,) if isinstance(settings.scorer, str) else settings.scorer
+    if not names:
+        return None
+    if not wanted:
+        if len(names) > 1:
+            first, *others = names
+            source.note(f"The outcome is {first!r}; set `scorer` to use one of {', '.join(others[:8])}")
+        return next(iter(names))
+    for name in wanted:
+        if name in names:
+            return name
+    raise ValueError(f"it has no scorer {' or '.join(map(repr, wanted))}; its scorers are {', '.join(names)}")

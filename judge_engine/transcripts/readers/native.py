@@ -1,0 +1,51 @@
+"""The native form: JSON Lines with `model`, `benchmark`, `item_id`, `correct` and `messages`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from judge_engine.transcripts.messages import Turn, as_text, read_messages
+from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.settings import Columns, ReadSettings
+from judge_engine.transcripts.source import Source, decode
+
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Line(Struct, gc=False):
+    model: Name
+    benchmark: Name
+    item_id: Name | int
+    messages: list[Turn]
+    correct: bool | Literal[0, 1] | None = None
+    attempt: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    domain: str | None = None
+    options: list[Any] | dict[str, Any] | None = None
+    target: Any = None
+    metadata: dict[str, Any] | None = None
+
+    def transcript(self) -> Transcript:
+        options = self.options.values() if isinstance(self.options, dict) else self.options or ()
+        return Transcript(
+            model=self.model,
+            benchmark=self.benchmark,
+            item_id=str(self.item_id),
+            messages=read_messages(self.messages),
+            correct=None if self.correct is None else bool(self.correct),
+            attempt=1 if self.attempt is None else self.attempt,
+            domain=self.domain or "",
+            options=tuple(map(as_text, options)),
+            target=as_text(self.target),
+            metadata=self.metadata or {},
+        )
+
+
+def recognise(source: Source, settings: ReadSettings) -> bool:
+    named = source.has("model", "benchmark", "item_id", "messages")
+    return named and source.is_json_lines and settings.columns == Columns()
+
+
+def read(source: Source, settings: ReadSettings) -> Iterator[Transcript]:
+    for line in source.lines():
+        yield decode(line, Line).transcript()

@@ -1,0 +1,67 @@
+"""The keys of the study file's `[data]` table that say how logs are read."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, FiniteFloat
+
+
+class Columns(BaseModel):
+    """Which column of a table holds what. A dot reaches into nested JSON, as in `output.text`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    model: str | None = None
+    """The model's name."""
+    benchmark: str | None = None
+    """The benchmark's name."""
+    item_id: str | None = None
+    """The item's id within its benchmark."""
+    attempt: str | None = None
+    """An integer that orders repeats of one item."""
+    domain: str | None = None
+    """The group of benchmarks that share one capability scale."""
+    correct: str | None = None
+    """The outcome: true or false, or a score."""
+    messages: str | None = None
+    """A list of OpenAI or Anthropic messages, or JSON text that holds one."""
+    prompt: str | None = None
+    """The task, in a table without `messages`."""
+    response: str | None = None
+    """The reply, in a table without `messages`."""
+    reasoning: str | None = None
+    """The reasoning before `response`."""
+    options: str | None = None
+    """A list of the choices offered."""
+    target: str | None = None
+    """The right answer."""
+
+
+class ReadSettings(BaseModel):
+    """What the logs leave unsaid, and which of their scores is the outcome."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    format: str | None = None
+    """Read only files of this format. Each file's is detected from its content when left out."""
+    exclude: tuple[str, ...] = ()
+    """Patterns of files and folders to pass over, such as `*.partial.json`."""
+    columns: Columns = Columns()
+    """The columns of a CSV, Parquet or JSON table, where they have other names than the usual ones."""
+    scorer: str | tuple[str, ...] = ()
+    """The scorer or metric that gives the outcome; of a list, the first that a log has."""
+    filter: str | None = None
+    """The lm-evaluation-harness filter to read. The first in the file when left out."""
+    pass_score: FiniteFloat | None = None
+    """The lowest score that counts as correct. 1 when left out, for scores between 0 and 1."""
+    pattern: str | None = None
+    """The end of each log's path, such as `{model}/{benchmark}/{item_id}.json`. It overrides the log."""
+    labels: Path | None = None
+    """A side table of outcomes and other labels, by file or by item. It overrides the log and `pattern`."""
+    model: str = ""
+    """The model of logs that name none."""
+    benchmark: str = "default"
+    """The benchmark of logs that name none."""
+    domain: str = ""
+    """The domain of logs that name none."""
+    domains: dict[str, str] = {}
+    """The domain of each benchmark. It overrides the log."""

@@ -1,0 +1,241 @@
+"""A shard is one log, parsed: its transcripts, blocks of rows that describe them, then a footer.
+
+It is written in one pass and never changed, and holds no more than a block in memory at either end.
+"""
+
+import hashlib
+import io
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from judge_engine.errors import InputError
+from judge_engine.transcripts.readers.entry import Entry
+from judge_engine.transcripts.readers.registry import Reader
+from judge_engine.transcripts.records import Message, Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp, zstd
+
+_BLOCK_ROWS = 8192
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Body(Struct, array_like=True):
+    """The part of a transcript that stays on disk. Its labels are in the index, where settings apply."""
+
+    messages: tuple[Message, ...]
+    options: tuple[str, ...]
+    target: str
+    metadata: dict[str, Any]
+
+
+class Row(NamedTuple):
+    model: str
+    benchmark: str
+    item_id: str
+    attempt: int
+    domain: str
+    correct: bool | None
+    reasoning_chars: int
+    message_chars: int
+    tool_call_chars: int
+    tool_output_chars: int
+    tool_calls: int
+    n_options: int
+    reasoning_withheld: bool
+    score: float | None
+    errored: bool
+    run: str
+    started: str
+    settings: str
+    task_settings: str
+    place: str
+    question_hash: int
+    body_hash: int
+    offset: int
+    size: int
+
+
+class Footer(Struct):
+    stamps: dict[str, Stamp] = {}
+    format: str = ""
+    skipped: str = ""
+    """Why the file is not a log."""
+    notes: list[str] = []
+    absorbed: list[str] = []
+    blocks: list[tuple[int, int]] = []
+
+
+class Job(NamedTuple):
+    """All that parsing one log takes, so that another process or machine can do it."""
+
+    path: Path
+    settings: ReadSettings
+    readers: Sequence[Reader]
+
+
+def parse(job: Job, out: IO[bytes]) -> None:
+    """Write the shard of one log. A fault anywhere in the log is an error, never a shorter shard."""
+    source, footer = Source(job.path), Footer()
+    try:
+        reader = next((r for r in job.readers if r.recognise(source, job.settings)), None)
+        if reader is None:
+            raise NotALogError("not a log in a known format" if source.head.strip() else "empty")
+        footer.format = reader.name
+        entries = reader.read(source, job.settings)
+        footer.blocks = write_entries(((entry, source.place) for entry in entries), out)
+    except NotALogError as reason:
+        footer.skipped = str(reason)
+    except _BAD_CONTENT as error:
+        where = ", ".join(filter(None, [str(job.path), source.place]))
+        raise InputError(
+            f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
+        ) from error
+    footer.stamps, footer.notes, footer.absorbed = source.stamps, list(source.notes), source.absorbed
+    # Through JSON's escapes, which can spell a file name that is not UTF-8.
+    tail = json.dumps(msgspec.to_builtins(footer)).encode()
+    out.write(tail + len(tail).to_bytes(8))
+
+
+def parse_to_bytes(job: Job) -> bytes:
+    parse(job, out := io.BytesIO())
+    return out.getvalue()
+
+
+# A log of the wrong shape fails a reader's look-ups, so those errors are the file's too.
+_BAD_CONTENT = (
+    *(ValueError, msgspec.MsgspecError, LookupError, TypeError, AttributeError, OverflowError),
+    *(RecursionError, OSError, EOFError, zlib.error, zstd.ZstdError),
+)
+
+
+def explain(error: Exception) -> str:
+    match error:
+        case RecursionError():
+            return f"a record is nested deeper than the limit of {MAX_NESTING} levels"
+        case json.JSONDecodeError():
+            near = error.doc[max(error.pos - 20, 0) : error.pos + 10]
+            return f"invalid or truncated JSON near {near!r} ({error.msg.removesuffix(' at')})"
+        case UnicodeDecodeError():
+            return "the text is not UTF-8"
+        case EOFError() | zlib.error() | zstd.ZstdError():
+            return f"the compressed data is truncated or corrupt ({error})"
+        case KeyError():
+            return f"the field {error} is missing"
+        case TypeError() | AttributeError() | IndexError():
+            return f"a field has an unexpected shape ({error})"
+        case OSError():
+            return error.strerror or str(error)
+        case _:
+            return str(error)
+
+
+def write_entries(entries: Iterable[tuple[Entry | Transcript, str]], out: IO[bytes]) -> list[tuple[int, int]]:
+    """Write entries, each with its place in the log, and return the offset and size of each block."""
+    blocks: list[tuple[int, int]] = []
+    rows: list[Row] = []
+    offset = 0
+
+    def flush() -> int:
+        blocks.append((offset, out.write(_pack(rows))))
+        rows.clear()
+        return sum(blocks[-1])
+
+    for given, place in entries:
+        entry = given if isinstance(given, Entry) else Entry(given)
+        transcript = entry.transcript
+        if transcript.metadata:
+            _check_nesting(transcript.metadata)
+        body = _pack(Body(transcript.messages, transcript.options, transcript.target, transcript.metadata))
+        rows.append(_row(entry, place, body, offset))
+        offset += out.write(body)
+        if len(rows) == _BLOCK_ROWS:
+            offset = flush()
+    if rows:
+        flush()
+    return blocks
+
+
+def read_footer(file: IO[bytes]) -> Footer:
+    file.seek(-8, io.SEEK_END)
+    size = int.from_bytes(file.read(8))
+    file.seek(-8 - size, io.SEEK_END)
+    return msgspec.convert(json.loads(file.read(size)), Footer)
+
+
+def read_blocks(file: IO[bytes], blocks: Iterable[tuple[int, int]]) -> Iterator[list[list[Any]]]:
+    for offset, size in blocks:
+        file.seek(offset)
+        yield msgspec.msgpack.decode(file.read(size))
+
+
+def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
+    transcript = entry.transcript
+    reasoning = prose = call_chars = outputs = calls = 0
+    withheld = replied = False
+    opening = ""
+    for message in transcript.messages:
+        if message.role == "assistant":
+            replied = True
+            reasoning += len(message.reasoning)
+            prose += len(message.text)
+            withheld |= message.reasoning_withheld
+            for call in message.tool_calls:
+                calls += 1
+                call_chars += len(call.name) + len(call.arguments)
+        elif message.role == "tool":
+            outputs += len(message.text) + len(message.error)
+        elif message.role == "user" and not replied:
+            opening += message.text
+    question = (entry.question or opening).encode(errors="replace").translate(None, b" \t\r\n")
+    return Row(
+        *(transcript.model, transcript.benchmark, str(transcript.item_id), transcript.attempt),
+        *(transcript.domain, transcript.correct, reasoning, prose, call_chars, outputs, calls),
+        *(len(transcript.options), withheld, entry.score, entry.errored, entry.run, entry.started),
+        *(_canonical(entry.settings), _canonical(entry.task_settings)),
+        *(place, _hash(question), _hash(body), offset, len(body)),
+    )
+
+
+def _canonical(settings: Mapping[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True, default=str) if settings else ""
+
+
+def _hash(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1
+
+
+def _pack(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except (UnicodeEncodeError, OverflowError):
+        return _encode(_mend(msgspec.to_builtins(value)))
+
+
+def _mend(value: Any) -> Any:
+    """Lone surrogates become U+FFFD, and integers past 64 bits become text."""
+    match value:
+        case str():
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        case int() if not -(2**63) <= value < 2**64:
+            return str(value)
+        case list() | tuple():
+            return [_mend(part) for part in value]
+        case dict():
+            return {_mend(key): _mend(part) for key, part in value.items()}
+        case _:
+            return value
+
+
+def _check_nesting(value: dict[str, Any]) -> None:
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        parts = (part for node in level for part in (node.values() if isinstance(node, dict) else node))
+        if not (level := [part for part in parts if isinstance(part, dict | list)]):
+            return
+    raise RecursionError

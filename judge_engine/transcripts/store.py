@@ -1,0 +1,156 @@
+"""The user's private folder of shards, which spares parsing a log twice.
+
+A shard appears by an atomic rename under a name of its own, so processes share the folder without locks.
+"""
+
+import hashlib
+import os
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import platformdirs
+
+from judge_engine.errors import InputError
+from judge_engine.transcripts.shards import Footer, Job, parse, parse_to_bytes, read_footer
+from judge_engine.transcripts.source import stamp
+
+MapFiles = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+_VERSIONS_KEPT = 3
+"""A running study may still be reading the shard of a log that has since changed."""
+_DAY_S = 86_400
+_UNUSED_S = 30 * _DAY_S
+_POOL_BYTES = 48 << 20
+"""Less work than this is done sooner than workers start."""
+_PARSE_SETTINGS = {"format", "columns", "scorer", "filter"}
+
+
+def index_folder() -> Path:
+    home = os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine")
+    return Path(home).expanduser().absolute() / "index"
+
+
+def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[str, Footer]]:
+    """The path and footer of a current shard for each job, parsing only the logs that lack one."""
+    folder = index_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        versions = defaultdict(list)
+        for name in sorted(os.listdir(folder), reverse=True):  # noqa: PTH208 (names are enough, and faster)
+            if not name.endswith(".part"):
+                versions[name.partition("-")[0]].append(f"{folder}/{name}")
+        recipe = _recipe(jobs[0]) if jobs else ""
+        found, missing = {}, {}
+        for job in jobs:
+            key = _digest(os.fsencode(job.path))
+            if current := _current(path for path in versions[key] if path.endswith(recipe)):
+                found[job.path] = current
+            else:
+                missing[f"{folder}/{key}-{time.time_ns():x}{secrets.token_hex(4)}-{recipe}"] = job
+                for path in versions[key][_VERSIONS_KEPT - 1 :]:
+                    Path(path).unlink(missing_ok=True)
+        _parse_all(missing, map_files)
+        for path, job in missing.items():
+            with open(path, "rb") as file:  # noqa: PTH123
+                found[job.path] = path, read_footer(file)
+        _sweep(folder)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the index of logs in {folder}: {error.strerror}. "
+            "Set JUDGE_ENGINE_HOME to a folder with room for them."
+        ) from error
+    return [found[job.path] for job in jobs]
+
+
+def _recipe(job: Job) -> str:
+    """All but the log that decides a shard's content."""
+    readers = [(reader.name, reader.version) for reader in job.readers]
+    return _digest(
+        f"{_code_version()}{readers}{job.settings.model_dump_json(include=_PARSE_SETTINGS)}".encode()
+    )
+
+
+@cache
+def _code_version() -> str:
+    """Derived from the code, so that no change to a reader or to the layout can meet an old shard."""
+    here = Path(__file__).parent
+    files = [here / f"{name}.py" for name in ("records", "messages", "source", "shards")]
+    return _digest(b"".join(file.read_bytes() for file in files + sorted(here.glob("readers/*.py"))))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def _current(paths: Iterable[str]) -> tuple[str, Footer] | None:
+    for path in paths:
+        # A shard that another process removed, or that the disk damaged, is made again.
+        with suppress(OSError, ValueError, OverflowError), open(path, "rb") as file:  # noqa: PTH123
+            footer = read_footer(file)
+            if all(stamp(name) == was for name, was in footer.stamps.items()):
+                os.utime(path)
+                return path, footer
+    return None
+
+
+def _parse_all(jobs: dict[str, Job], map_files: MapFiles | None) -> None:
+    if map_files is not None:
+        for path, shard in zip(jobs, map_files(parse_to_bytes, list(jobs.values())), strict=True):
+            with _writing(path) as out:
+                out.write(shard)
+        return
+    work = [_work(job.path) for job in jobs.values()]
+    if sum(work) - max(work, default=0) < _POOL_BYTES:
+        for path, job in jobs.items():
+            _parse_into(path, job)
+        return
+    # Unlike multiprocessing, loky neither forks nor runs the user's script again.
+    import loky
+
+    workers = min(loky.cpu_count(), len(jobs), 8)
+    pool = loky.ProcessPoolExecutor(workers, timeout=10)
+    try:
+        list(pool.map(_parse_into, jobs, jobs.values(), chunksize=1 + len(jobs) // (16 * workers)))
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _work(log: Path) -> int:
+    """Roughly, the bytes of plain JSON that take as long to read."""
+    size = (stamp(log) or (0,))[0]
+    return 20_000 + size * (8 if log.suffix in (".gz", ".zst", ".eval", ".parquet") else 1)
+
+
+def _parse_into(path: str, job: Job) -> None:
+    with _writing(path) as out:
+        parse(job, out)
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[IO[bytes]]:
+    part = Path(path + ".part")
+    try:
+        with open(part, "xb", 1 << 16, opener=lambda name, flags: os.open(name, flags, 0o600)) as out:
+            yield out
+        part.replace(path)
+    except BaseException:
+        part.unlink(missing_ok=True)
+        raise
+
+
+def _sweep(folder: Path) -> None:
+    """Once a day, remove shards that nothing has used for a month, and what killed processes left."""
+    marker, now = folder / "swept", time.time()
+    if marker.exists() and now - marker.stat().st_mtime < _DAY_S:
+        return
+    marker.touch(0o600)
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if now - path.stat().st_mtime > (_DAY_S if path.suffix == ".part" else _UNUSED_S):
+                path.unlink()
