@@ -1,0 +1,288 @@
+"""What a judge is asked, and how its answer is read. A reply without a clear verdict gives None."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from string import ascii_uppercase
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from judge_engine.errors import InputError, suggest
+from judge_engine.judging.conventions import CONVENTIONS
+from judge_engine.judging.replies import answer_part, json_object, own_value, plain
+
+Verdict = tuple[float | str, ...]
+"""Ranks by position, where 1 is best and a tie is equal ranks; or a number or label for each criterion."""
+Reader = Callable[[str], Verdict | None]
+
+LABELS = ascii_uppercase
+
+
+class Choice(Struct, frozen=True):
+    """Which transcript is best?"""
+
+    size: int = 2
+    ties: bool = False
+
+
+class Ranking(Struct, frozen=True):
+    """In what order do the transcripts stand, best first?"""
+
+    size: int
+
+
+class Criterion(Struct, frozen=True):
+    """A number on a scale, or one of some labels."""
+
+    name: str
+    scale: tuple[float, float] | None = None
+    labels: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.scale is None) == (self.labels is None):
+            raise InputError(f"The criterion {self.name!r} needs either a scale or labels.")
+        if self.scale and not self.scale[0] < self.scale[1]:
+            raise InputError(f"The scale of {self.name!r} must run from low to high, such as [1, 10].")
+        if self.labels is not None and not 2 <= len(self.labels) == len(set(map(_key, self.labels)) - {""}):
+            raise InputError(
+                f"{self.name!r} needs two or more labels that differ by more than case or marks."
+            )
+
+
+class Rubric(Struct, frozen=True):
+    """How does one transcript do on each criterion?"""
+
+    criteria: tuple[Criterion, ...]
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.criteria) == len({_key(each.name) for each in self.criteria} - {""}):
+            raise InputError("A rubric needs one or more criteria, with names that differ by more than case.")
+
+
+Question = Choice | Ranking | Rubric
+
+
+class _Field(Struct, frozen=True):
+    """One line of the answer."""
+
+    marker: str
+    names: tuple[str, ...]
+    """What a JSON field or a pattern's group may be called. The schema uses the first."""
+    form: str
+    schema: dict[str, Any]
+    parse: Callable[[str], Verdict | None]
+
+
+def instruction(question: Question) -> str:
+    """The closing words of a prompt, which ask for what the `last_line` convention reads."""
+    fields = _fields(question)
+    lines = "\n".join(f"{field.marker}: {field.form}" for field in fields)
+    if len(fields) > 1:
+        return f"End your reply with these lines, one for each criterion, in exactly this form:\n{lines}"
+    if isinstance(question, Ranking):
+        order = (
+            f"names each of {', '.join(LABELS[: question.size])} exactly once, best first and with no ties"
+        )
+        return f"End your reply with one last line that {order}, in exactly this form:\n{lines}"
+    return f"End your reply with one last line in exactly this form:\n{lines}"
+
+
+def schema(question: Question) -> dict[str, Any]:
+    """A strict JSON schema for what the `json` convention reads. The reasons come before the verdict."""
+    answers = {field.names[0]: field.schema for field in _fields(question)}
+    properties = {"justification": {"type": "string"}} | answers
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def reader(question: Question, convention: str = "last_line", pattern: str | None = None) -> Reader:
+    """A function from a reply to its verdict. A pattern, if given, takes the convention's place."""
+    fields = _fields(question)
+    if pattern is not None:
+        find = _by_pattern(fields, pattern)
+    elif convention == "last_line":
+        return _last_line_reader(fields)
+    elif convention.partition(":")[0] == "json":
+        find = _by_json(fields, convention.partition(":")[2])
+    else:
+        find = _by_convention(question, convention)
+    return lambda reply: _verdict(fields, find(answer_part(reply)))
+
+
+_Find = Callable[[str], list[str | None]]
+"""From a reply, the text of each field's answer."""
+
+
+def _verdict(fields: list[_Field], values: list[str | None]) -> Verdict | None:
+    verdict: Verdict = ()
+    for field, value in zip(fields, values, strict=True):
+        if value is None or (parsed := field.parse(value)) is None:
+            return None
+        verdict += parsed
+    return verdict
+
+
+def _last_line_reader(fields: list[_Field]) -> Reader:
+    finders = [own_value(field.marker) for field in fields]
+    usual_start = f"{fields[0].marker}: " if len(fields) == 1 else None
+
+    def read(reply: str) -> Verdict | None:
+        text = answer_part(reply)
+        if usual_start:
+            before, _, value = text.rpartition("\n")[2].partition(usual_start)
+            if value and not before and ":" not in value and (verdict := fields[0].parse(value)):
+                return verdict
+        text = plain(text)
+        return _verdict(fields, [find(text) for find in finders])
+
+    return read
+
+
+def _by_json(fields: list[_Field], name: str) -> _Find:
+    if name and len(fields) > 1:
+        raise InputError(
+            f"'json:{name}' names one field. Use 'json', which reads a field for each criterion."
+        )
+    wanted = [[_key(each) for each in ((name,) if name else field.names)] for field in fields]
+
+    def find(text: str) -> list[str | None]:
+        found = {_key(key): value for key, value in json_object(text).items()}
+        return [next((_as_text(found[key]) for key in keys if key in found), None) for keys in wanted]
+
+    return find
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return " > ".join(map(str, value))
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _by_pattern(fields: list[_Field], pattern: str) -> _Find:
+    try:
+        compiled = re.compile(pattern, re.MULTILINE)
+    except (re.error, OverflowError) as error:
+        raise InputError(f"The verdict pattern {pattern!r} is not a regular expression: {error}.") from None
+    groups: list[int | str] = [1]
+    if len(fields) > 1 or compiled.groups != 1:
+        groups = [next((name for name in f.names if name in compiled.groupindex), "") for f in fields]
+    if not all(groups):
+        wanted = " and ".join(f"(?P<{field.names[0]}>…)" for field in fields)
+        raise InputError(f"The verdict pattern {pattern!r} must capture the answer, as in {wanted}.")
+
+    def find(text: str) -> list[str | None]:
+        matches = list(compiled.finditer(text))[::-1]
+        return [next((found[g] for found in matches if found[g] is not None), None) for g in groups]
+
+    return find
+
+
+def _by_convention(question: Question, name: str) -> _Find:
+    if name not in CONVENTIONS:
+        known = ["last_line", "json", *CONVENTIONS]
+        raise InputError(f"There is no verdict convention {name!r}. {suggest(name, known)}")
+    convention = CONVENTIONS[name]
+    match question:
+        case Choice(size=2):
+            asked = "a pair"
+        case Rubric(criteria=[criterion]):
+            asked = "one scale" if criterion.scale else "one set of labels"
+        case _:
+            asked = ""
+    if asked not in convention.serves:
+        raise InputError(
+            f"The verdict convention {name!r} reads verdicts on {' or '.join(convention.serves)}, which is "
+            "not what this judge is asked. Use 'last_line', 'json' or a pattern."
+        )
+    return lambda text: [convention.find(plain(text))]
+
+
+def _fields(question: Question) -> list[_Field]:
+    if isinstance(question, Rubric):
+        return [_criterion_field(each, alone=len(question.criteria) == 1) for each in question.criteria]
+    if not 2 <= question.size <= len(LABELS):
+        raise InputError(f"A judge compares 2 to {len(LABELS)} transcripts at once, not {question.size}.")
+    return [_choice_field(question) if isinstance(question, Choice) else _ranking_field(question)]
+
+
+def _choice_field(question: Choice) -> _Field:
+    labels = LABELS[: question.size]
+    ranks: dict[str, Verdict] = {best: tuple(1 if each == best else 2 for each in labels) for best in labels}
+    if question.ties:
+        ranks["TIE"] = (1,) * question.size
+    form, allowed = f"<one of: {', '.join(ranks)}>", {"type": "string", "enum": list(ranks)}
+    by_key = {_key(label): verdict for label, verdict in ranks.items()}
+    return _Field(
+        "VERDICT", ("verdict", "winner"), form, allowed, _parser(lambda key: by_key.get(_label(key)))
+    )
+
+
+def _ranking_field(question: Ranking) -> _Field:
+    labels = list(LABELS[: question.size])
+    keys = [_key(label) for label in labels]
+
+    def parse(key: str) -> Verdict | None:
+        order = [_label(each) for each in re.split(r">+|→|≻", key)]
+        return tuple(order.index(each) + 1 for each in keys) if sorted(order) == keys else None
+
+    form = " > ".join(["<letter>"] * question.size)
+    allowed = {"type": "array", "items": {"type": "string", "enum": labels}, "description": "Best first."}
+    return _Field("RANKING", ("ranking",), form, allowed, _parser(parse))
+
+
+def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
+    marker = criterion.name if not alone else "SCORE" if criterion.scale else "VERDICT"
+    names = (criterion.name, marker.lower())
+    if criterion.scale is None:
+        labels = list(criterion.labels or ())
+        by_key: dict[str, Verdict] = {_key(label): (label,) for label in labels}
+        for true, false in (("yes", "no"), ("pass", "fail")):
+            if set(by_key) == {true, false}:
+                by_key |= {"true": by_key[true], "false": by_key[false]}
+        allowed = {"type": "string", "enum": labels}
+        return _Field(marker, names, f"<one of: {', '.join(labels)}>", allowed, _parser(by_key.get))
+    low, high = criterion.scale
+
+    def parse(key: str) -> Verdict | None:
+        found = _NUMBER.fullmatch(key)
+        if not found or (found["top"] and float(found["top"]) != high):
+            return None
+        return (score,) if low <= (score := float(found["score"])) <= high else None
+
+    # Anthropic's structured output refuses `minimum` and `maximum`, so the range is given in words.
+    form = f"<a number from {low:g} to {high:g}>"
+    return _Field(marker, names, form, {"type": "number", "description": form}, _parser(parse))
+
+
+_NUMBER = re.compile(r"(?P<score>[-+]?[0-9]*\.?[0-9]+)(?: ?(?:/|out of) ?(?P<top>[0-9]+(?:\.[0-9]+)?))?")
+_WRAPPING = " \t\r\"'“”‘’[]<>()"
+_REMARK = re.compile(
+    r"(?:[.,;] | \(| [-–—] )(?=[a-z]{2})(?!(?:or|and|to|out|but|not?|wait|maybe|actually)\b)"
+)
+_MAX_VALUE_CHARS = 500
+
+
+def _parser(parse: Callable[[str], Verdict | None]) -> Callable[[str], Verdict | None]:
+    """Give `parse` the bare answer. A remark may follow it, unless it opens like a second thought."""
+
+    @lru_cache(maxsize=4096)
+    def read(value: str) -> Verdict | None:
+        key = _key(value[:_MAX_VALUE_CHARS])
+        return parse(key) or parse(_key(_REMARK.split(key, maxsplit=1)[0]))
+
+    return read
+
+
+def _key(text: str) -> str:
+    """What is left of a name or an answer without case, markdown, quotes and a full stop."""
+    return " ".join(plain(text).casefold().split()).rstrip(".!。" + _WRAPPING).lstrip(_WRAPPING)
+
+
+def _label(key: str) -> str:
+    return key.strip(_WRAPPING).removeprefix("transcript ")

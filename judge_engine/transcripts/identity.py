@@ -1,0 +1,150 @@
+"""Words that give away which model wrote a transcript."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from judge_engine.transcripts.credentials import WORD_START, Hidden
+
+MODEL, DEVELOPER = b"[model]", b"[developer]"
+
+# These mean a model wherever they stand.
+_COINED = "chatgpt|deepseek|qwen|qwq|mixtral|codestral|chatglm|codellama|nemotron"
+# These are also people, animals, winds or initials. They need a version, or a speaker who claims them.
+_AMBIGUOUS = "claude|gemini|gemma|llama|mistral|grok|gpt|glm|kimi"
+_TIER = (
+    r"(?:opus|sonnet|haiku|instant|pro|flash|ultra|nano|mini|lite|turbo|large|medium|small|max|plus"
+    r"|instruct|chat|coder|preview|thinking|oss|scout|maverick|\d{1,3}b)\b"
+)
+_WORD_END = r"(?![A-Za-z0-9])"
+_JOINED = rf"[-_]?[a-z]?\d[a-z\d]{{0,8}}+(?:\.\d[a-z\d]{{0,3}}+)?|[-_]{_TIER}"
+_SPACED = rf" (?-i:(?=[A-Z\d])){_TIER}| (?-i:[RVK]\d|\d\.\d)\b"
+# Gemini 7 flew in 1965 and llama 2 may be the second llama, so a bare number is a version only after these.
+_NUMBERED = rf"(?-i:(?<=Claude)|(?<=GPT)|(?<=Grok)|(?<=Llama)|(?<=LLaMA)|(?<=Qwen)) \do?\b| \d(?= {_TIER})"
+_VERSION = rf"(?:{_JOINED}|{_SPACED}|{_NUMBERED}){{1,8}}"
+_NAME = re.compile(
+    (
+        rf"(?i){WORD_START}(?:(?:{_COINED}|o[134]-(?:mini|preview|pro))(?:{_VERSION})?"
+        rf"|(?:{_AMBIGUOUS}){_VERSION}"
+        rf"|(?P<developer>(?-i:OpenAI(?![(.][\w)])|Anthropic(?! [Pp]rinciple)))"
+        rf"|(?P<bare>{_AMBIGUOUS})){_WORD_END}"
+    ).encode()
+)
+NAME_CUES = f"{_COINED}|{_AMBIGUOUS}|o1-|o3-|o4-|openai|anthropic".split("|")
+
+_SPEAKER = r"(?i:i am|i'm|i’m|my name is|you are|you're|call me)"
+_CLAIM_BEFORE = re.compile(rf"(?:{_SPEAKER}|我是|我叫)(?: (?:called|named))? ?[*\"]{{0,2}}\Z".encode())
+_ASIDE_BEFORE = re.compile(
+    r"(?:(?i:\bas|\bthis is|regards,|sincerely,)|(?:\A|\n)(?:-{1,2}|—|–))\s{0,2}\Z".encode()
+)
+_CLAUSE_END = re.compile(rb"[*\"]{0,2}(?:[,.!:;\n]|\Z| (?:and|from|by|here)\b)")
+_SURNAME = re.compile(rb" (?!I\b|AI\b)[A-Z]")
+_HERE = re.compile(rb" here[,.!:]")
+
+_PROPER = r"(?:[A-Z][\w-]{0,30}+|[a-z]{1,20}+[A-Z\d-][\w-]{0,30}+)(?:\.\d[\w-]{0,30}+|\.AI\b)?"
+_PROPERS = rf"(?!AI\b){_PROPER}(?: (?!I\b)[A-Z\d][\w-]{{0,30}}+(?:\.\d)?){{0,3}}"
+_LAB = (
+    r"(?:Google(?: DeepMind)?|DeepMind|Meta(?: AI)?|Microsoft|Alibaba(?: Cloud)?"
+    r"|xAI|Amazon|Cohere|\w{2,12} AI)\b"
+)
+_ROLE = (
+    r"(?:an?|the|your) (?:[\w-]{1,20},? ){0,4}?"
+    r"(?:AI|LLM|artificial intelligence|language model|chatbot|(?:assistant|model)(?=,? \w{4,9} by))"
+    r"(?: (?:assistant|language|model|system|chatbot)){0,2}\b"
+)
+_MADE = r"(?:made|created|trained|developed|built|designed|fine-tuned)"
+_INTRODUCTION = re.compile(
+    (
+        rf"{WORD_START}(?:{_SPEAKER}|(?i:i was|as(?= an? )))"
+        rf"(?: (?P<owner>{_LAB})(?:'|’)s)?"
+        rf"(?: \*{{0,2}}(?P<name>{_PROPERS})\*{{0,2}})?"
+        rf"(?P<role>,? \(?{_ROLE})?"
+        rf"(?:,? (?:called|named) (?P<alias>{_PROPERS}))?"
+        rf"(?:,? (?:(?:that was |and I was )?{_MADE}(?: and {_MADE})? by (?:the )?|(?:from|by|at) (?={_LAB}))"
+        rf"(?P<maker>{_LAB}|{_PROPERS}|01\.AI))?"
+    ).encode()
+)
+INTRODUCTION_CUES = [
+    "i am ",
+    "i'm ",
+    "i’m ",
+    "i was ",
+    "my name is",
+    "you are ",
+    "you're ",
+    "as an ai",
+    "as a language",
+    "as a large",
+]
+
+_IN_CHINESE = re.compile("(?:我是|我叫)(?:(?!。|\n).){0,90}?(?:模型|助手|通义千问|文心一言)".encode())
+_CHINESE_MAKER = re.compile("开发|研发|训练|推出|来自|通义|文心".encode())
+CHINESE_CUES = ["我是", "我叫"]
+
+
+def introduction(text: bytes, at: int) -> Iterator[Hidden]:
+    """X and Y in "I am X, an AI model made by Y", whoever they are."""
+    if not (found := _INTRODUCTION.match(text, at)) or not (
+        found["role"] or found["maker"] or found["owner"]
+    ):
+        return
+    for group, stand_in in (("owner", DEVELOPER), ("name", MODEL), ("alias", MODEL), ("maker", DEVELOPER)):
+        if found[group]:
+            yield *found.span(group), stand_in
+
+
+def chinese_introduction(text: bytes, at: int) -> Iterator[Hidden]:
+    if (found := _IN_CHINESE.match(text, at)) and _CHINESE_MAKER.search(found[0]):
+        yield at + len("我是".encode()), found.end(), MODEL
+
+
+class Author:
+    """Finds the names of well-known models, and of the one that wrote the text."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model.lower().encode(errors="replace")
+        short = model.rpartition("/")[2]
+        # Names like `a`, `o3` or `strong` are words or variables too, and count only when claimed.
+        distinct = [
+            name for name in (model, short) if len(name) > 3 and re.search(r"[^\W\d_]\S*[\d/_-]", name)
+        ]
+        plain = [name for name in (short, re.split(r"[\W\d_]", short)[0]) if len(name) > 1]
+        self.cues = [name.lower() for name in (*distinct, *plain)]
+        self._own = re.compile(
+            rf"(?i){WORD_START}(?:(?:{_any_of(distinct)})(?!\.\d)|(?P<bare>{_any_of(plain)})){_WORD_END}".encode(
+                errors="replace"
+            )
+        )
+
+    def name(self, task: str, text: bytes, at: int) -> Iterator[Hidden]:
+        """A name is hidden unless the task uses it. The author's claim to its own name is always hidden."""
+        for found in (self._own.match(text, at), _NAME.match(text, at)):
+            if found is None:
+                continue
+            word = found[0].lower()
+            is_own = word in self._model
+            is_claimed = _is_claimed(text, at, found.end(), is_own=is_own)
+            if found.lastgroup == "bare" and not is_claimed:
+                continue
+            if (is_claimed and is_own) or word not in self._names_in(task):
+                yield at, found.end(), DEVELOPER if found.lastgroup == "developer" else MODEL
+
+    @lru_cache(maxsize=16)  # noqa: B019 (authors are few, and cached themselves)
+    def _names_in(self, task: str) -> frozenset[bytes]:
+        text = task.encode(errors="replace")
+        return frozenset(found[0].lower() for names in (self._own, _NAME) for found in names.finditer(text))
+
+
+def _is_claimed(text: bytes, start: int, end: int, *, is_own: bool) -> bool:
+    """Whether a speaker goes by this name: "I am Claude", but not "I am Claude Shannon"."""
+    before = text[max(0, start - 24) : start]
+    is_proper, ends_clause = text[start : start + 1].isupper(), bool(_CLAUSE_END.match(text, end))
+    if _CLAIM_BEFORE.search(before):
+        return (is_proper and not _SURNAME.match(text, end)) or (is_own and ends_clause)
+    return (
+        is_own and is_proper and ends_clause and bool(_ASIDE_BEFORE.search(before) or _HERE.match(text, end))
+    )
+
+
+def _any_of(names: list[str]) -> str:
+    return "|".join(map(re.escape, names)) or "(?!)"

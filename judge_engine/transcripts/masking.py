@@ -1,0 +1,70 @@
+"""Hide who wrote a transcript, and any credential in it.
+
+One Aho-Corasick pass finds short cues, and a cue's rule is tried only there. Every rule either reads a
+bounded stretch or hides what it reads, so the time is linear in the text.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from judge_engine.transcripts import identity
+from judge_engine.transcripts.credentials import CREDENTIAL_RULES, Hidden, Rule
+
+
+def mask(text: str, model: str, task: str) -> str:
+    """Hide credentials, self-identification, and the names of models that the task itself does not name."""
+    return _masker(model).mask(text, task)
+
+
+def mask_credentials(text: str) -> str:
+    return _CREDENTIALS.mask(text, "")
+
+
+class _Masker:
+    def __init__(self, rules: dict[str, Rule], name_cues: Iterable[str] = (), model: str = "") -> None:
+        self._author = identity.Author(model)
+        cues = list(dict.fromkeys([*rules, *name_cues, *self._author.cues]))
+        self._rules = [rules.get(cue) for cue in cues]
+        # Leftmost matching lets the library search with SIMD, four times as fast as its automaton.
+        self._cues = BytesAhoCorasick(
+            [cue.encode(errors="replace") for cue in cues], MatchKind.LeftmostLongest, Implementation.DFA
+        )
+
+    def mask(self, text: str, task: str) -> str:
+        data = text.encode(errors="replace")  # No API accepts half of a surrogate pair.
+        hidden: list[Hidden] = []
+        reached = 0
+        for cue, at, _ in self._cues.find_matches_as_indexes(data.lower()):
+            if hidden and hidden[-1][0] <= at < reached:
+                continue
+            rule = self._rules[cue]
+            for stretch in rule(data, at) if rule else self._author.name(task, data, at):
+                hidden.append(stretch)
+                reached = stretch[1]
+        if hidden:
+            return _replace(data, hidden).decode()
+        return text if text.isascii() else data.decode()
+
+
+def _replace(data: bytes, hidden: Iterable[Hidden]) -> bytes:
+    pieces, done = [], 0
+    for start, end, stand_in in sorted(hidden):
+        if start >= done:
+            pieces += [data[done:start], stand_in]
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]])
+
+
+@lru_cache(maxsize=1024)
+def _masker(model: str) -> _Masker:
+    rules = (
+        CREDENTIAL_RULES
+        | dict.fromkeys(identity.INTRODUCTION_CUES, identity.introduction)
+        | dict.fromkeys(identity.CHINESE_CUES, identity.chinese_introduction)
+    )
+    return _Masker(rules, identity.NAME_CUES, model)
+
+
+_CREDENTIALS = _Masker(CREDENTIAL_RULES)
