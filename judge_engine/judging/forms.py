@@ -1,0 +1,134 @@
+"""A form is one kind of judgment: its prompt, its question, and how the answer is read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from judge_engine.errors import InputError
+from judge_engine.judging import verdicts
+from judge_engine.judging.rubric import RubricSettings
+from judge_engine.judging.templates import Template, built_in, shows_transcript
+from judge_engine.judging.texts import seal
+from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Reader, Rubric
+from judge_engine.runs import Frame
+from judge_engine.transcripts.masking import mask_credentials
+from judge_engine.transcripts.records import Transcript
+
+Kind = Literal["pairwise", "listwise", "absolute", "rubric"]
+
+_SIZES: dict[Kind, int] = {"absolute": 1, "rubric": 1, "pairwise": 2, "listwise": 3}
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    kind: Kind
+    template: Template
+    criteria: tuple[Criterion, ...] = ()
+    convention: str = "last_line"
+    pattern: str | None = None
+    structured: bool = False
+    correct_only: bool = False
+
+    def __post_init__(self) -> None:
+        self.template.require(_SIZES[self.kind])
+        self.reader(_SIZES[self.kind])
+
+    @property
+    def whole(self) -> bool:
+        """A prompt that does not state the task shows the transcripts' own opening messages."""
+        return "task" not in self.template.placeholders
+
+    def reader(self, size: int) -> Reader:
+        return verdicts.reader(self._question(size), self.convention, self.pattern)
+
+    def values(self, transcript: Transcript, task: str) -> tuple[tuple[str, str], ...]:
+        """What the template takes from an item's transcript."""
+        return tuple(
+            (name, task if name == "task" else self._field(transcript, name))
+            for name in self.template.placeholders
+            if name in ("task", "target") or name.startswith("metadata.")
+        )
+
+    def frame(self, size: int, values: tuple[tuple[str, str], ...]) -> Frame:
+        question = self._question(size)
+        filled = {name: seal(name, text) if name == "task" else text for name, text in values} | {
+            "count": str(size),
+            "outcomes": _outcomes(size, self.correct_only),
+            "format": "Answer in JSON." if self.structured else verdicts.instruction(question),
+        }
+        return Frame(
+            self.template.around(size, filled), verdicts.schema(question) if self.structured else None
+        )
+
+    def _question(self, size: int) -> Question:
+        if self.kind == "pairwise":
+            # The built-in line offers no tie. Other teams' conventions often do.
+            return Choice(ties="format" not in self.template.placeholders)
+        return Ranking(size) if self.kind == "listwise" else Rubric(self.criteria)
+
+    def _field(self, transcript: Transcript, name: str) -> str:
+        value: object = {"target": transcript.target or None, "metadata": transcript.metadata}
+        for key in name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is None:
+            raise InputError(
+                f"{self.template.place} uses {{{name}}}, which {transcript.model}'s transcript of "
+                f"{transcript.benchmark} {transcript.item_id} lacks. Add it to the log, or leave it out of "
+                f"the prompt. That transcript's metadata has: {', '.join(transcript.metadata) or 'nothing'}."
+            )
+        return mask_credentials(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+
+
+def capability_form(kind: Kind, *, correct_only: bool) -> Form:
+    """The built-in question: how capable is the author?"""
+    template = Template(built_in(kind), f"prompts/{kind}.md")
+    return Form(kind, template, (Criterion("score", (1, 10)),), correct_only=correct_only)
+
+
+def rubric_form(kind: Kind, rubric: RubricSettings) -> Form:
+    """The team's own question, inside our prompt or as a whole prompt of theirs."""
+    place, text = "[rubric] prompt", rubric.prompt
+    if rubric.prompt_file:
+        place = str(rubric.prompt_file)
+        try:
+            text = rubric.prompt_file.read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"Cannot read [rubric] prompt_file {place} as UTF-8 text: {error}") from None
+    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels):
+        raise InputError(f"{kind} compares on one criterion. Give [rubric] a prompt alone, or drop {kind}.")
+    listed = "\n".join(f"{name}: {criterion.prompt}" for name, criterion in rubric.criteria.items())
+    if not shows_transcript(text):
+        frame = built_in("rubric" if kind == "rubric" else "rubric_comparison")
+        text, listed = frame, f"{text.strip()}\n\n{listed}".strip()
+    template = Template(text.replace("{rubric}", listed), place)
+    convention = "json" if rubric.structured and rubric.verdict == "last_line" else rubric.verdict
+    form = Form(kind, template, rubric.asked(), convention, rubric.pattern, rubric.structured)
+    _require_readable(form)
+    return form
+
+
+def _require_readable(form: Form) -> None:
+    """Refuse a prompt that asks for one form of answer while another would be read."""
+    if form.structured or form.pattern:
+        return
+    template = form.template
+    if "format" in template.placeholders:
+        if form.convention != "last_line":
+            raise InputError(
+                f"{template.place} would ask for a last line, but replies would be read as {form.convention!r}. "
+                "Remove [rubric] verdict, or give a whole prompt, with {transcript}, that asks for that form."
+            )
+    elif form.convention == "last_line":
+        markers = ["verdict", "score", "ranking", *(criterion.name.lower() for criterion in form.criteria)]
+        if not any(f"{marker}:" in template.text.lower() for marker in markers):
+            raise InputError(
+                f"{template.place} does not ask for a last line that can be read. End it with {{format}}, "
+                "or name its own convention with [rubric] verdict or pattern (see docs/verdicts.md)."
+            )
+
+
+def _outcomes(size: int, correct_only: bool) -> str:
+    if not correct_only:
+        return "The result may be right or wrong." if size == 1 else "Their results may be right or wrong."
+    return f"{({1: 'It', 2: 'Both'}).get(size, 'All')} reached a result that was marked correct."
