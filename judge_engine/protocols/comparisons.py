@@ -1,0 +1,35 @@
+"""Bradley-Terry strengths from pairs or lists, calibrated on the references."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from judge_engine.protocols.estimate import MIN_REFERENCES, Estimate, Reading, calibrated, require_references
+from judge_engine.protocols.evidence import Evidence, games_of
+from judge_engine.protocols.task import Task
+from judge_engine.stats.bradley_terry import components, strengths
+from judge_engine.stats.calibration import Signal
+
+PAIRWISE = ("pairwise", "recorded")
+LISTWISE = ("listwise", "recorded")
+
+
+def read_comparisons(task: Task, evidence: Evidence, kinds: Collection[str]) -> Reading:
+    """A signal for each connected set of models that holds enough references to be calibrated by itself."""
+    games = games_of(evidence.judged(kinds), task.models)
+    component = components(games.wins())
+    references = np.bincount(component[: len(task.references)], minlength=len(component))
+    judged = np.bincount(component)[component] > 1
+    require_references(references[component[judged]].max(initial=0), "judgments that connect them")
+
+    signals = []
+    for label in np.flatnonzero(references >= MIN_REFERENCES):
+        members = component == label
+        value, variance = np.full((2, games.models), np.nan)
+        value[members], variance[members] = strengths(games.among(members))
+        signals.append(Signal("judge's ranking", value, variance))
+    return Reading(signals, {"disconnected": judged & (references[component] < MIN_REFERENCES)})
+
+
+def compared(task: Task, evidence: Evidence, kinds: Collection[str]) -> Estimate:
+    return calibrated(task, read_comparisons(task, evidence, kinds))

@@ -1,0 +1,113 @@
+"""What a protocol returns, and the ways of getting there that protocols share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from judge_engine.errors import NotComputableError
+from judge_engine.protocols.task import Task
+from judge_engine.stats.bradley_terry import Floats
+from judge_engine.stats.calibration import Signal, calibrate
+
+Flags = dict[str, NDArray[np.bool_]]
+"""For each flag, the models that get it."""
+
+MIN_REFERENCES = 3
+"""Two fix a line and a third tests it."""
+TRACKING = 0.8
+"""A signal less likely than this to rise with capability is reported as weak."""
+PRIOR_DOF = 4
+"""The priors of the calibration know about as much of a signal's scatter as this many references."""
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A Student-t distribution for each of `task.models`. A reference's is made from the other references."""
+
+    prediction: Floats
+    """NaN where there is none."""
+    scale: Floats
+    dof: float
+    flags: Flags = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What one kind of evidence says about `task.models`, before it is put on the scale of capability."""
+
+    signals: Sequence[Signal]
+    flags: Flags = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def flag_column(flags: Flags) -> pl.Series:
+    """Each model's flags joined by "; ", or null."""
+    rows = np.column_stack(list(flags.values())).tolist()
+    return pl.Series(["; ".join(compress(flags, row)) or None for row in rows], dtype=pl.String)
+
+
+def require_references(count: int, having: str) -> None:
+    if count < MIN_REFERENCES:
+        raise NotComputableError(
+            f"Predicting needs at least {MIN_REFERENCES} references with {having}, and there "
+            f"{'is' if count == 1 else 'are'} {count}. Add references, or choose another protocol."
+        )
+
+
+def calibrated(task: Task, *readings: Reading) -> Estimate:
+    """The posterior of capability given every signal. A model that has none of them gets no prediction."""
+    references, size = len(task.references), len(task.models)
+    signals = [signal for reading in readings for signal in reading.signals]
+    capability_se = np.array(task.capability_se or [0.0] * references)
+    posterior = calibrate(signals, np.array(task.capability), capability_se, size)
+
+    flags = {name: np.zeros(size, np.bool_) for name in ("above_references", "below_references")}
+    notes = [note for reading in readings for note in reading.notes]
+    seen, tracked = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    for signal, tracking in zip(signals, posterior.tracking, strict=True):
+        has = ~np.isnan(signal.value)
+        known = signal.value[:references][has[:references]]
+        flags["above_references"] |= signal.value > known.max(initial=-np.inf) + 1e-9
+        flags["below_references"] |= signal.value < known.min(initial=np.inf) - 1e-9
+        seen |= has
+        if tracking >= TRACKING:
+            tracked |= has
+        elif np.ptp(known) == 0:
+            notes.append(
+                f"The {signal.name} signal is the same for every reference, so it carries no weight."
+            )
+        else:
+            notes.append(
+                f"The {signal.name} signal does not clearly track the references' capability (probability "
+                f"{tracking:.2f}). It carries less weight, and intervals widen toward the baseline."
+            )
+    flags["weak_signal"] = seen & ~tracked
+    for reading in readings:
+        flags |= {name: flags.get(name, False) | marked for name, marked in reading.flags.items()}
+    prediction = np.where(seen | (not readings), posterior.mean, np.nan)
+    return Estimate(prediction, posterior.sd, references - 2 + PRIOR_DOF, flags, tuple(notes))
+
+
+def around(prediction: Floats, estimate: Estimate) -> Estimate:
+    """Another estimator's predictions, each with the error that the posterior expects of it.
+
+    That error is √(variance + bias²), so it grows where a regression shrinks or extrapolates too far.
+    """
+    return replace(
+        estimate, prediction=prediction, scale=np.hypot(estimate.scale, prediction - estimate.prediction)
+    )
+
+
+def with_lomo_scale(task: Task, prediction: Floats, notes: tuple[str, ...] = ()) -> Estimate:
+    """The published interval: Student-t with n − 1 degrees of freedom, scaled by the leave-one-out error."""
+    errors = prediction[: len(task.references)] - task.capability
+    errors = errors[~np.isnan(errors)]
+    require_references(len(errors), "judgments against other references")
+    return Estimate(
+        prediction, np.full(len(prediction), np.sqrt(np.mean(errors**2))), len(errors) - 1, {}, notes
+    )

@@ -1,0 +1,83 @@
+"""What a protocol may look at, and its conversion to arrays in which names and row order leave no trace."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from judge_engine.stats.bradley_terry import Floats, Games, Integers, break_rankings
+
+OUTCOMES = pl.Schema(
+    {"model": pl.String, "benchmark": pl.String, "item_id": pl.String, "correct": pl.Boolean}
+)
+JUDGMENTS = pl.Schema(
+    {
+        "kind": pl.String(),
+        "benchmark": pl.String(),
+        "item_id": pl.String(),
+        "models": pl.List(pl.String),
+        "ranks": pl.List(pl.Int64),
+        "score": pl.Float64(),
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Everything seen for one task, variant and judge.
+
+    Every item here is used. Models that are not in the task are ignored, also inside a list.
+    """
+
+    outcomes: pl.DataFrame
+    """First attempts on easy items, as in `OUTCOMES`."""
+    judgments: pl.DataFrame
+    """Usable judgments, as in `JUDGMENTS`. `kind` is pairwise, listwise, absolute or recorded; `models` is in
+    the order shown; `ranks` runs parallel to it, with 1 the best; `score` is an absolute judgment's rating."""
+    models: pl.DataFrame | None
+    """The models table without its capability columns."""
+    features: pl.DataFrame | None = None
+    """`model, benchmark, item_id, vector`, a row for each observed transcript."""
+    embeddings: pl.DataFrame | None = None
+    """Like `features`."""
+
+    def judged(self, kinds: Collection[str]) -> pl.DataFrame:
+        return self.judgments.filter(pl.col("kind").is_in(list(kinds)))
+
+    def fact(self, column: str, models: Sequence[str]) -> Floats:
+        """A column of the models table as numbers (a date in days, a flag as 0 or 1), NaN where unknown."""
+        if self.models is None or column not in self.models.columns:
+            return np.full(len(models), np.nan)
+        pairs = zip(self.models["model"], self.models[column].to_physical().cast(pl.Float64), strict=True)
+        known = {model: value for model, value in pairs if value is not None}
+        return np.array([known.get(model, np.nan) for model in models])
+
+
+def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
+    """The rows of these models, with `model` as its place among them and `item` as the item's place when sorted."""
+    place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
+    item = pl.struct("benchmark", "item_id").rank("dense").cast(pl.Int64) - 1
+    return rows.with_columns(place).drop_nulls("model").with_columns(item=item)
+
+
+def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
+    """A models × items matrix of the mean of `column`, NaN where there is no row."""
+    cells = numbered(rows.drop_nulls(column), models)
+    model, item, value = (cells[name].to_numpy() for name in ("model", "item", column))
+    shape = len(models), int(item.max(initial=-1)) + 1
+    order = np.argsort(value)  # Repeats are summed in one order, however the rows came.
+    cell = (model * shape[1] + item)[order]
+    total, count = (np.bincount(cell, weights, shape[0] * shape[1]) for weights in (value[order], None))
+    return np.asarray(total / np.where(count > 0, count, np.nan)).reshape(shape)
+
+
+def shown(judgments: pl.DataFrame, models: Sequence[str]) -> dict[str, Integers]:
+    """The `group`, `item`, `model` and `rank` of each transcript that was ranked, as numbers."""
+    rows = judgments.select("benchmark", "item_id", model="models", rank="ranks").with_row_index("group")
+    rows = numbered(rows.explode("model", "rank"), models)
+    return {name: rows[name].cast(pl.Int64).to_numpy() for name in ("group", "item", "model", "rank")}
+
+
+def games_of(judgments: pl.DataFrame, models: Sequence[str]) -> Games:
+    return break_rankings(len(models), **shown(judgments, models))

@@ -1,0 +1,54 @@
+"""Ridge regression on each model's mean vector: counted features, or embeddings."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from judge_engine.protocols.estimate import Estimate, Reading, around, calibrated, require_references
+from judge_engine.protocols.evidence import Evidence, numbered
+from judge_engine.protocols.task import Task
+from judge_engine.stats.bradley_terry import Floats
+from judge_engine.stats.calibration import Signal
+from judge_engine.stats.ridge import ridge_from_others
+
+Kind = Literal["features", "embeddings"]
+
+PENALTIES = {"features": np.logspace(-3, 3, 13), "embeddings": np.logspace(-2, 4, 13)}
+
+
+def read_vectors(task: Task, evidence: Evidence, kind: Kind) -> Reading:
+    """Ridge predictions as a signal. A reference's comes from the others, so overfitting shows as scatter.
+
+    Beyond the distance at which any reference was tested, the signal is flagged and loses its precision.
+    """
+    references = len(task.references)
+    means = _model_means(getattr(evidence, kind), task)
+    seen = np.array([model in means for model in range(len(task.models))])
+    require_references(seen[:references].sum(), kind)
+    capability = np.array(task.capability)[seen[:references]]
+
+    value, distance = np.full((2, len(seen)), np.nan)
+    value[seen], distance[seen] = ridge_from_others(
+        np.stack(list(means.values())), capability, PENALTIES[kind], standardise=kind == "features"
+    )
+    reach = distance / max(np.nanmax(distance[:references]), 1e-9)
+    variance = np.nanvar(value[:references]) * np.maximum(reach**2 - 1, 0)
+    return Reading([Signal(kind, value, variance)], {"unlike_references": reach > 1})
+
+
+def regressed(task: Task, evidence: Evidence, kind: Kind) -> Estimate:
+    """The published estimator: the ridge predictions as they are."""
+    reading = read_vectors(task, evidence, kind)
+    return around(reading.signals[0].value, calibrated(task, reading))
+
+
+def _model_means(rows: pl.DataFrame | None, task: Task) -> dict[int, Floats]:
+    if rows is None:
+        return {}
+    vectors = rows["vector"].to_numpy()
+    places = numbered(rows.drop("vector").with_row_index("row"), task.models).sort("model", "item")
+    return {
+        model: vectors[chosen].mean(axis=0, dtype=np.float64)
+        for model, chosen in places.group_by("model", maintain_order=True).agg("row").iter_rows()
+    }

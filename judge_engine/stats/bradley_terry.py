@@ -1,0 +1,149 @@
+"""The Bradley-Terry model: P(i beats j) = sigmoid(strength[i] − strength[j]). A tie is half a win for each.
+
+Only differences are identified, and a model that never lost has no finite estimate. Where that matters, every
+model also plays a fraction of a drawn game against an *anchor* of strength 0, which is a logistic prior.
+
+Reference: Bradley and Terry (1952), doi:10.2307/2334029.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+ANCHOR_WINS = 0.25
+"""Wins, and as many losses, against the anchor: half a game in all, so that any real judgment outweighs it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Games:
+    """Comparisons among models numbered from 0, in parallel arrays. Equal comparisons share an entry."""
+
+    models: int
+    item: Integers
+    first: Integers
+    """The model that was shown earlier."""
+    second: Integers
+    share: Floats
+    """The first model's share of the win: 1, ½ or 0."""
+    weight: Floats
+
+    def wins(self) -> Floats:
+        """The matrix whose entry (i, j) is i's weighted wins over j."""
+        size = self.models
+        cell = self.first * size + self.second
+        won, lost = (
+            np.bincount(cell, self.weight * share, size * size).reshape(size, size)
+            for share in (self.share, 1 - self.share)
+        )
+        return np.asarray(won + lost.T, dtype=np.float64)
+
+    def items_played(self) -> Integers:
+        """On how many items each model played."""
+        played = np.unique(np.concatenate([self.first, self.second]) + np.tile(self.item, 2) * self.models)
+        return np.bincount(played % self.models, minlength=self.models)
+
+    def among(self, members: NDArray[np.bool_]) -> "Games":
+        """The games within a set of models, with those models and their items numbered afresh."""
+        keep = members[self.first] & members[self.second]
+        number = np.cumsum(members) - 1
+        return Games(
+            models=int(members.sum()),
+            item=np.unique(self.item[keep], return_inverse=True)[1],
+            first=number[self.first[keep]],
+            second=number[self.second[keep]],
+            share=self.share[keep],
+            weight=self.weight[keep],
+        )
+
+
+def break_rankings(models: int, *, group: Integers, item: Integers, model: Integers, rank: Integers) -> Games:
+    """Break rankings into pairs. The arrays have an entry per transcript, by group and then in the order shown.
+
+    Each pair in a ranking of n has weight 2/n. A model then plays 2(n − 1)/n games, under two however long the
+    list, where counting the pairs in full would pass one reading off as n − 1 independent ones.
+    The result does not depend on the order of the groups, to the last bit.
+    """
+    _, start, size = np.unique(group, return_index=True, return_counts=True)
+    keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
+    for n in np.unique(size[size > 1]):
+        a, b = ((start[size == n, None] + place).ravel() for place in np.triu_indices(n, 1))
+        key = ((item[a] * models + model[a]) * models + model[b]) * 3 + np.sign(rank[b] - rank[a]) + 1
+        key, count = np.unique(key[model[a] != model[b]], return_counts=True)
+        keys.append(key)
+        weights.append(count * 2 / n)
+    rest, halves = np.divmod(np.concatenate(keys), 3)
+    rest, second = np.divmod(rest, models)
+    item, first = np.divmod(rest, models)
+    return Games(
+        models=models, item=item, first=first, second=second, share=halves / 2, weight=np.concatenate(weights)
+    )
+
+
+def sigmoid(x: Floats) -> Floats:
+    """The logistic function, in a form that cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def components(wins: Floats, connection: Literal["weak", "strong"] = "weak") -> Integers:
+    """A label for each model, shared by those that a chain of games connects.
+
+    A strong connection is a chain of wins each way. The likelihood has a finite maximum exactly when all models
+    are strongly connected.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    return np.asarray(connected_components(wins > 0, connection=connection)[1], dtype=np.int64)
+
+
+def strengths(games: Games) -> tuple[Floats, Floats]:
+    """The strengths of connected models, centred on 0, and the sampling variance of each.
+
+    The variance is the sandwich H⁻¹ (Σ_items g gᵀ) H⁻¹, which is what resampling whole items converges to.
+    It vanishes for a model seen once or never beaten, so the curvature H⁻¹ bounds it from below.
+    """
+    import choix
+
+    size = games.models
+    wins = np.pad(games.wins(), (0, 1), constant_values=ANCHOR_WINS)
+    wins[size, size] = 0
+    strength = choix.ilsr_pairwise_dense(wins, max_iter=10_000)
+
+    chance = sigmoid(strength[:, None] - strength)
+    information = (wins + wins.T) * chance * (1 - chance)
+    inverse = np.linalg.inv((np.diag(information.sum(axis=1)) - information)[:size, :size])
+    centred = inverse - inverse.mean(axis=0)
+    surprise = games.weight * (games.share - chance[games.first, games.second])
+    sandwich = np.sum(centred @ _clustered(games, surprise) * centred, axis=1)
+    curvature = np.diag(centred) - centred.mean(axis=1)
+    return strength[:size] - strength[:size].mean(), np.maximum(sandwich, curvature)
+
+
+def _clustered(games: Games, surprise: Floats) -> Floats:
+    """Σ_items g gᵀ, where g is the gradient of one item's log-likelihood."""
+    from scipy.sparse import csr_array
+
+    places = np.tile(games.item, 2), np.concatenate([games.first, games.second])
+    gradient = csr_array(
+        (np.concatenate([surprise, -surprise]), places), (games.item.max() + 1, games.models)
+    )
+    return np.asarray((gradient.T @ gradient).toarray())
+
+
+def pinned_strengths(won: Floats, lost: Floats, opponents: Floats, centre: Floats, penalty: float) -> Floats:
+    """For each row, the θ that minimises its negative log-likelihood plus penalty · (θ − centre)².
+
+    `won` and `lost` have a column for each opponent, whose strength is fixed. The gradient is monotone in θ and
+    the games can contribute no more than their number to it, which brackets the root for bisection.
+    """
+    played, total = won + lost, won.sum(axis=1)
+    strength, step = centre.copy(), played.sum(axis=1) / (2 * penalty)
+    while step.max(initial=0) > 1e-10:
+        expected = np.sum(played * sigmoid(strength[:, None] - opponents), axis=1)
+        step = step / 2
+        strength += step * np.sign(total - expected - 2 * penalty * (strength - centre))
+    return strength

@@ -1,0 +1,166 @@
+"""From signals to capability, by Bayesian calibration on the references.
+
+A *signal* is one number per model that should rise with capability θ. With θ and each signal standardised on
+the references, so that no unit matters, the model for every signal is
+
+    signal = intercept + slope · θ + style + sampling noise        style ~ N(0, τ²)
+
+*Style* is whatever moves the signal but is not capability; more judgments do not reduce it. Each signal has its
+own line and τ, integrated over their posterior, and with some prior probability no slope at all. A target's θ
+follows by Bayes' rule under a wide prior. Regressing θ on the signal would instead assume that targets are drawn
+from the references' population and pull new, stronger models back; inverting the line would explode when the
+slope is weak. This does neither, and it weighs several signals by their precision.
+
+Arrays list the references first and then the targets.
+
+Reference: Hoadley (1970), A Bayesian look at inverse linear regression, JASA 65, 356–369.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from judge_engine.stats.bradley_terry import Floats
+
+# Priors, in standard deviations of the references. All signals share them, so few references give equal weights.
+SLOPE, SLOPE_SD = 0.8, 0.35
+STYLE, STYLE_LOG_SD = 0.5, 0.6
+UNRELATED = 0.2
+"""The probability that a signal has nothing to do with capability."""
+TARGET_SCALE, TARGET_DOF = 1.5, 4
+"""A target's θ is Student-t about the references' mean."""
+STYLE_DOF = 7
+"""A target's style is Student-t too: a new kind of model can fool one signal, and the others then prevail."""
+UNSEEN = 0.3
+"""The part of θ that easy items cannot show. Every signal misses it alike, so combining them does not shrink it."""
+
+_THETA = 2 * np.sinh(np.linspace(-3.7, 3.7, 161))  # Fine near the references, and out to ±40.
+_PRIOR = (1 + (_THETA / TARGET_SCALE) ** 2 / TARGET_DOF) ** (-(TARGET_DOF + 1) / 2) * np.gradient(_THETA)
+_TAU = np.geomspace(0.08, 2.5, 12)
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    name: str
+    value: Floats
+    """NaN for a model that has none."""
+    variance: Floats
+    """The sampling variance of each value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    """Each target's θ given all references, and each reference's given the others."""
+
+    mean: Floats
+    sd: Floats
+    tracking: tuple[float, ...]
+    """For each signal, the probability that it rises with capability."""
+
+
+def training_sets(references: int, models: int) -> NDArray[np.bool_]:
+    """A row for each model that marks the references it is predicted from: all but itself."""
+    return ~np.eye(models, references, dtype=np.bool_)
+
+
+def moments(values: Floats, sets: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The mean and sample variance of `values` in each row's set. The variance is 0 unless two of them differ."""
+    count = sets.sum(axis=1)
+    mean = np.where(sets, values, 0).sum(axis=1) / np.maximum(count, 1)
+    variance = np.sum(np.where(sets, values - mean[:, None], 0) ** 2, axis=1) / np.maximum(count - 1, 1)
+    return mean, np.where(variance > 1e-20 * mean**2, variance, 0)
+
+
+def calibrate(signals: Sequence[Signal], capability: Floats, capability_se: Floats, models: int) -> Posterior:
+    """The posterior of θ. Without an informative signal it is the prior, centred on the references' mean."""
+    references = len(capability)
+    folds = training_sets(references, references + 1)
+    fold = np.minimum(np.arange(models), references)
+    centre, variance = moments(capability, folds)
+    unit = np.sqrt(np.where(variance > 0, variance, variance[-1]))
+    theta, theta_se = (capability - centre[:, None]) / unit[:, None], capability_se / unit[:, None]
+
+    density, tracking = np.tile(_PRIOR, (models, 1)), []
+    for signal in signals:
+        likelihood, tracks = _likelihood(signal, theta, theta_se, folds, fold)
+        density *= likelihood / likelihood.max(axis=1, keepdims=True)
+        tracking.append(tracks)
+    density /= density.sum(axis=1, keepdims=True)
+    mean = density @ _THETA
+    spread = density @ _THETA**2 - mean**2 + UNSEEN**2 + moments(theta_se**2, folds)[0][fold]
+    return Posterior(centre[fold] + unit[fold] * mean, unit[fold] * np.sqrt(spread), tuple(tracking))
+
+
+def _likelihood(
+    signal: Signal, theta: Floats, theta_se: Floats, folds: NDArray[np.bool_], fold: NDArray[np.int64]
+) -> tuple[Floats, float]:
+    """p(a model's value | θ, its fold's references) as models × θ grid, and the probability of tracking."""
+    from scipy.special import log_ndtr, softmax
+
+    references = theta.shape[1]
+    seen = ~np.isnan(signal.value)
+    value, noise = np.where(seen, signal.value, 0), np.where(seen, signal.variance, 0)
+    sets = folds & seen[:references]
+    centre, variance = moments(value[:references], sets)
+    theta_variance = moments(theta, sets)[1]
+    usable = (variance > 0) & (theta_variance > 0)
+    # A fold that cannot fix a line is carried along on a full set and a unit scale, then discarded.
+    sets[~usable], variance[~usable], theta_variance[~usable] = True, 1, 1
+    # The unit is the spread that is not sampling noise, so a signal that is all noise gets no slope to speak of.
+    reliability = variance / (variance + moments(noise[:references], sets)[0])
+    unit = np.sqrt(reliability * variance / theta_variance)[:, None]
+    z = (value[:references] - centre[:, None]) / unit
+    z_noise = noise[:references] / unit**2 + (SLOPE * theta_se) ** 2
+
+    # Given τ the line is a weighted regression with a flat intercept. Axes: fold, τ, reference.
+    weight = sets[:, None] / (_TAU[:, None] ** 2 + z_noise[:, None])
+    total = weight.sum(axis=2)
+    theta_mean, z_mean, theta_theta, theta_z, z_z = (
+        (weight @ term[..., None])[..., 0] / total for term in (theta, z, theta**2, theta * z, z**2)
+    )
+    precision = total * (theta_theta - theta_mean**2) + SLOPE_SD**-2
+    slope = (total * (theta_z - theta_mean * z_mean) + SLOPE / SLOPE_SD**2) / precision
+    flat = np.log(np.where(sets[:, None], weight, 1)).sum(axis=2) - np.log(total) - total * (z_z - z_mean**2)
+    sloped = flat + precision * slope**2 - (SLOPE / SLOPE_SD) ** 2 - np.log(precision * SLOPE_SD**2)
+    rises = log_ndtr(slope * np.sqrt(precision))
+    log_posterior = [
+        np.log(1 - UNRELATED) + _log_style_prior(STYLE) + sloped / 2 + rises,
+        np.log(UNRELATED) + _log_style_prior(np.sqrt(theta_variance)[:, None]) + flat / 2,
+    ]
+    related, unrelated = softmax(np.stack(log_posterior), axis=(0, 2))
+
+    # Axes: model, τ, θ.
+    offset = ((value - centre[fold]) / unit[fold, 0])[:, None] - z_mean[fold]
+    scatter = _TAU**2 + 1 / total[fold] + noise[:, None] / unit[fold] ** 2
+    gap = _THETA - theta_mean[fold, :, None]
+    on_line = _student(
+        offset[..., None] - slope[fold, :, None] * gap, scatter[..., None] + gap**2 / precision[fold, :, None]
+    )
+    likelihood = (related[fold, None] @ on_line)[:, 0]
+    likelihood += np.sum(unrelated[fold] * _student(offset, scatter), axis=1, keepdims=True)
+    return np.where((seen & usable[fold])[:, None], likelihood, 1), float(usable[-1] * related[-1].sum())
+
+
+def _log_style_prior(typical: float | Floats) -> Floats:
+    return np.asarray(-0.5 * (np.log(_TAU / typical) / STYLE_LOG_SD) ** 2)
+
+
+def _student(residual: Floats, variance: Floats) -> Floats:
+    """Student's density up to a constant."""
+    return np.asarray(
+        (1 + residual**2 / (STYLE_DOF * variance)) ** (-(STYLE_DOF + 1) / 2) / np.sqrt(variance)
+    )
+
+
+def least_squares(value: Floats, capability: Floats) -> Floats:
+    """The regression of capability on `value`, applied to each model from the other references that have one."""
+    known = value[: len(capability)]
+    sets = training_sets(len(capability), len(value)) & ~np.isnan(known)
+    (centre, variance), (level, _) = moments(known, sets), moments(capability, sets)
+    products = np.where(sets, (known - centre[:, None]) * (capability - level[:, None]), 0)
+    slope = (
+        products.sum(axis=1) / np.maximum(sets.sum(axis=1) - 1, 1) / np.where(variance > 0, variance, np.inf)
+    )
+    return np.asarray(level + slope * (value - centre))
