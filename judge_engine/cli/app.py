@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from judge_engine.cli.saturation import saturation
 from judge_engine.cli.terminal import plain
 from judge_engine.errors import InputError, JudgeEngineError
 
@@ -14,6 +15,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(saturation)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
 
 
 def main() -> None:

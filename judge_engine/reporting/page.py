@@ -112,7 +112,9 @@ def _vega() -> Markup:
 
     from judge_engine.reporting.charts import VEGA_LITE
 
-    home = Path(os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine"))
+    home = Path(
+        os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine")
+    ).expanduser()
     kept = home / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
     with suppress(OSError):
         return Markup(kept.read_text(encoding="utf-8"))
