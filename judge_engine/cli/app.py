@@ -5,6 +5,7 @@ import sys
 import typer
 
 from judge_engine.cli.saturation import saturation
+from judge_engine.cli.simulate import simulate
 from judge_engine.cli.terminal import plain
 from judge_engine.errors import InputError, JudgeEngineError
 
@@ -21,6 +22,7 @@ app.command()(saturation)
 @app.callback()
 def _commands() -> None:
     pass
+app.command()(simulate)
 
 
 def main() -> None:

@@ -84,8 +84,11 @@ class Provider(Protocol):
     """Canonical JSON of the endpoint, the model and every setting that affects a reply, and nothing else."""
     host: str | None
     """Where text is sent, or None if it stays in this process."""
-    context_tokens: int | None
     max_output_tokens: int
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The most that prompt and reply may hold together, or None if that is not known."""
 
     def cost(self, usage: Usage, *, batch: bool = False) -> float | None:
         """Dollars for one call, or None if no price is known."""

@@ -1,0 +1,33 @@
+"""`judge-engine simulate`."""
+
+import threading
+from typing import Annotated
+
+from typer import Option
+
+from judge_engine.cli.terminal import tell
+
+
+def simulate(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
+    latency_s: Annotated[float, Option(min=0, help="Seconds before each reply.")] = 0.0,
+    requests_per_minute: Annotated[float | None, Option(min=1)] = None,
+    tokens_per_minute: Annotated[float | None, Option(min=1)] = None,
+    burst_s: Annotated[float, Option(min=0, help="Seconds' worth of each limit usable at once.")] = 60.0,
+    limit_headers: Annotated[bool, Option(help="State the limits in response headers.")] = True,
+    context_tokens: Annotated[int | None, Option(min=1, help="Refuse a prompt and cap above this.")] = None,
+    fault_rate: Annotated[float, Option(min=0, max=1, help="The share of calls that get a 500.")] = 0.0,
+    only_reasons: Annotated[bool, Option(help="Spend the whole output cap and return no text.")] = False,
+    model_changes_after: Annotated[int | None, Option(min=0, help="Then answer as another model.")] = None,
+    batch_s: Annotated[float, Option(min=0, help="Seconds until a batch ends.")] = 0.0,
+    batch_expires_after: Annotated[int | None, Option(min=0, help="Requests answered per batch.")] = None,
+    seed: Annotated[int, Option(help="Decides which calls fail.")] = 0,
+) -> None:
+    """Serve a simulated judge on loopback, for rehearsals and tests."""
+    options = dict(locals())
+    import judge_engine
+
+    with judge_engine.serving(**options, record=0) as server:
+        print(server.url, flush=True)
+        tell(f"Use this as a judge's base_url. Counts are at {server.url}/stats. Ctrl-C stops the server.")
+        threading.Event().wait()

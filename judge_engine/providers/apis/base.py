@@ -1,0 +1,84 @@
+"""What the wire formats share."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from judge_engine.providers.records import Request, Stop, Usage
+from judge_engine.providers.settings import JudgeSettings
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class Answer(msgspec.Struct, frozen=True, gc=False):
+    """A response as its format reads it, before it is checked and priced."""
+
+    text: str
+    usage: Usage | None
+    model: str | None
+    stop: Stop = "complete"
+    detail: str = ""
+    error: object = None
+    """The error that a response with status 200 carries."""
+    stated_cost_usd: float | None = None
+    free: bool = False
+    """Its usage is reported but not billed."""
+
+
+class Api(ABC):
+    path: ClassVar[str]
+
+    min_cached_tokens: int | None = None
+    """The shortest prefix worth marking for the prompt cache, or None if this model takes no marks."""
+
+    def __init__(self, settings: JudgeSettings) -> None:
+        self.settings = settings
+        self.max_output_tokens = settings.max_output_tokens
+
+    def body(self, request: Request) -> Json:
+        """Fields that are not set are left out, and `extra_body` is merged one level deep."""
+        body = {name: value for name, value in self.fields(request).items() if value is not None}
+        for name, extra in self.settings.extra_body.items():
+            ours = body.get(name)
+            body[name] = ours | extra if isinstance(ours, dict) and isinstance(extra, dict) else extra
+        return body
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    def read(self, content: bytes) -> Answer:
+        """Raises `ValueError` if this is not a response in this format."""
+
+    def content(self, request: Request, block_type: str, mark: Json) -> str | list[Json]:
+        """The user's message, in two blocks if its start is shared. What is sent once is never marked."""
+        if not request.shared_chars or self.min_cached_tokens is None:
+            return request.text
+        shared, rest = request.text[: request.shared_chars], request.text[request.shared_chars :]
+        blocks = [{"type": block_type, "text": shared, **mark}, {"type": block_type, "text": rest}]
+        # A blank block is an error to Anthropic.
+        return blocks if shared.strip() and rest.strip() else request.text
+
+
+def encode(body: Json) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except UnicodeEncodeError:
+        return _mended(body)
+
+
+def decode(content: bytes, shape: type[T]) -> T:
+    """Raises `ValueError`. Half a surrogate pair or a broken UTF-8 sequence becomes U+FFFD."""
+    try:
+        return msgspec.json.decode(content, type=shape)
+    except ValueError:
+        return msgspec.json.decode(_mended(json.loads(content.decode(errors="replace"))), type=shape)
+
+
+def _mended(value: object) -> bytes:
+    """Through `json`, which alone accepts lone surrogates."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()

@@ -1,0 +1,218 @@
+"""OpenAI's Chat Completions, Responses and embeddings, which compatible servers speak too."""
+
+import re
+from array import array
+from base64 import b64decode, b64encode
+from typing import Any
+
+from msgspec import Struct
+
+from judge_engine.providers.apis.base import Answer, Api, Json, decode
+from judge_engine.providers.endpoints import on_vendor
+from judge_engine.providers.faults import classify
+from judge_engine.providers.records import Request, Stop, Usage
+from judge_engine.providers.settings import JudgeSettings
+
+_OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-(\d)(?:\.(\d+))?(?!\d)|o\d(?:-|$))")
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_STOPS: dict[str | None, Stop] = {
+    "stop": "complete",
+    "completed": "complete",
+    "eos": "complete",
+    "length": "cut_off",
+    "max_output_tokens": "cut_off",
+    "content_filter": "refused",
+}
+
+
+class _Details(Struct, gc=False):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Usage(Struct, gc=False):
+    """Under the names that Responses uses. Input includes cache reads and writes."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    input_tokens_details: _Details | None = None
+    output_tokens_details: _Details | None = None
+    cost: Any = None
+
+    def by_class(self) -> Usage | None:
+        if not self.input_tokens:
+            return None
+        cache, thinking = self.input_tokens_details or _Details(), self.output_tokens_details or _Details()
+        read, written = cache.cached_tokens or 0, cache.cache_write_tokens or 0
+        # Some compatible servers count reasoning in the total alone.
+        output = max(self.output_tokens or 0, (self.total_tokens or 0) - self.input_tokens)
+        fresh = max(self.input_tokens - read - written, 0)
+        return Usage(fresh, read, written, output, min(thinking.reasoning_tokens or 0, output))
+
+
+class _ChatUsage(_Usage, rename=lambda name: name.replace("input", "prompt").replace("output", "completion")):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: _Details | None = None
+    output_tokens_details: _Details | None = None
+
+
+class _Part(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _Message(Struct, gc=False):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+
+
+class _Choice(Struct, gc=False):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Completion(Struct, gc=False):
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _ChatUsage | None = None
+    error: Any = None
+
+
+class _Output(Struct, gc=False):
+    content: list[_Part] | None = None
+
+
+class _Response(Struct, gc=False):
+    model: str | None = None
+    status: str | None = None
+    incomplete_details: dict[str, Any] | None = None
+    output: list[_Output] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class _Vector(Struct, gc=False):
+    embedding: str | list[float]
+
+
+class _Vectors(Struct, gc=False):
+    model: str | None = None
+    data: list[_Vector] | None = None
+    usage: _ChatUsage | None = None
+    error: Any = None
+
+
+class _Generating(Api):
+    def __init__(self, settings: JudgeSettings) -> None:
+        super().__init__(settings)
+        named = _OPENAI_MODEL.search(settings.model)
+        self.is_openai_model = bool(named) or settings.provider == "azure" or on_vendor(settings)
+        # From GPT-5.6 a cache write costs extra, and by default every prompt is written whole.
+        recent = named and named[1] and (int(named[1]), int(named[2] or 0)) >= (5, 6)
+        price = settings.price
+        premium = self.is_openai_model and price and (price.cache_write or 0) > price.input
+        self.min_cached_tokens = 1024 if recent or premium else None
+        self.common = {
+            "model": settings.model,
+            "temperature": settings.temperature,
+            "prompt_cache_options": {"mode": "explicit"} if self.min_cached_tokens else None,
+        }
+
+
+class Chat(_Generating):
+    path = "/chat/completions"
+
+    def fields(self, request: Request) -> Json:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        schema = request.schema and {"type": "json_schema", "json_schema": _strict(request.schema)}
+        return {
+            **self.common,
+            "messages": [*system, {"role": "user", "content": self.content(request, "text", _BREAKPOINT)}],
+            # OpenAI's reasoning models reject the older name, and Ollama ignores the newer one.
+            "max_completion_tokens" if self.is_openai_model else "max_tokens": self.max_output_tokens,
+            "store": False if self.is_openai_model else None,
+            "reasoning_effort": self.settings.reasoning_effort,
+            "response_format": schema,
+        }
+
+    def read(self, content: bytes) -> Answer:
+        completion = decode(content, _Completion)
+        choice = completion.choices[0] if completion.choices else _Choice()
+        message = choice.message or _Message()
+        text = _text(message.content, "text") if isinstance(message.content, list) else message.content or ""
+        return _answer(
+            completion, text, choice.finish_reason, message.refusal, completion.error or choice.error
+        )
+
+
+class Responses(_Generating):
+    path = "/responses"
+
+    def fields(self, request: Request) -> Json:
+        effort = self.settings.reasoning_effort
+        return {
+            **self.common,
+            "instructions": request.system or None,
+            "input": [{"role": "user", "content": self.content(request, "input_text", _BREAKPOINT)}],
+            "max_output_tokens": self.max_output_tokens,
+            "store": False,
+            "reasoning": effort and {"effort": effort},
+            "text": request.schema and {"format": {"type": "json_schema", **_strict(request.schema)}},
+        }
+
+    def read(self, content: bytes) -> Answer:
+        response = decode(content, _Response)
+        parts = [part for output in response.output or () for part in output.content or ()]
+        reason = (response.incomplete_details or {}).get("reason") or response.status
+        refusal = "".join(part.refusal or "" for part in parts)
+        return _answer(response, _text(parts, "output_text"), reason, refusal, response.error)
+
+
+class Embeddings(Api):
+    path = "/embeddings"
+
+    def __init__(self, settings: JudgeSettings) -> None:
+        super().__init__(settings)
+        self.max_output_tokens = 0
+
+    def fields(self, request: Request) -> Json:
+        return {"model": self.settings.model, "input": request.text, "encoding_format": "base64"}
+
+    def read(self, content: bytes) -> Answer:
+        vectors = decode(content, _Vectors)
+        vector = vectors.data[0].embedding if vectors.data else []
+        # Some compatible servers send numbers whatever is asked for.
+        packed = array("f", b64decode(vector, validate=True) if isinstance(vector, str) else vector)
+        return _answer(vectors, b64encode(packed).decode(), "stop" if packed else None, None, vectors.error)
+
+
+def _strict(schema: Json) -> Json:
+    return {"name": "verdict", "schema": schema, "strict": True}
+
+
+def _text(parts: list[_Part], kind: str) -> str:
+    return "".join(part.text or "" for part in parts if part.type == kind)
+
+
+def _answer(
+    response: _Completion | _Response | _Vectors,
+    text: str,
+    reason: str | None,
+    refusal: str | None,
+    error: Any,
+) -> Answer:
+    stop = _STOPS.get(reason, "provider_error")
+    detail = "" if stop == "complete" else reason or "The response gives no reason for stopping."
+    if refusal:
+        stop, detail = "refused", refusal
+    elif error:
+        fault = classify(200, error, {})
+        stop, detail = "refused" if fault.kind in ("refused", "policy") else "provider_error", str(fault)
+    usage = response.usage or _Usage()
+    cost = usage.cost if isinstance(usage.cost, int | float) else None
+    return Answer(text, usage.by_class(), response.model, stop, detail, error or None, cost)

@@ -1,0 +1,193 @@
+"""The two vendors' batch APIs. Each line holds the body of a live call, and its result is read like one."""
+
+import io
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec import Raw, Struct
+
+from judge_engine.providers.apis.base import decode, encode
+from judge_engine.providers.records import ProviderError, Reply, Request
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+
+    from judge_engine.providers.hosted import Hosted
+
+Result = tuple[str, Reply | ProviderError]
+
+_CLOCK_SKEW_S = 300
+_UPLOAD_KEPT_S = 3 * 24 * 3600
+"""Past a batch's 24 hours, so that only an upload that a kill left behind expires."""
+
+_ANTHROPIC_STATUS = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
+
+
+class _Line(Struct):
+    custom_id: str
+    response: dict[str, Raw] | None = None
+    error: Any = None
+    result: dict[str, Raw] | None = None
+
+
+class _Batches:
+    def __init__(self, provider: "Hosted") -> None:
+        self._provider = provider
+
+    def _outcome(self, status: int, body: Raw) -> Reply | ProviderError:
+        try:
+            if status == 200:
+                return self._provider.read(bytes(body), None)
+        except ProviderError as error:
+            return error
+        return self._provider.error(status, bytes(body), {})
+
+
+class OpenAIBatches(_Batches):
+    max_requests = 50_000
+    max_bytes = 200 * 10**6
+
+    @property
+    def _client(self) -> "AsyncOpenAI":
+        return cast("AsyncOpenAI", self._provider.connection.client)
+
+    def encode(self, key: str, request: Request) -> bytes:
+        api = self._provider.api
+        return (
+            encode({"custom_id": key, "method": "POST", "url": f"/v1{api.path}", "body": api.body(request)})
+            + b"\n"
+        )
+
+    async def submit(self, lines: Sequence[bytes], tag: str) -> str:
+        with self._provider.translating_errors():
+            upload = await self._client.files.create(
+                file=(f"{tag}.jsonl", b"".join(lines)),
+                purpose="batch",
+                expires_after={"anchor": "created_at", "seconds": _UPLOAD_KEPT_S},
+            )
+            batch = await self._client.batches.create(
+                input_file_id=upload.id,
+                endpoint=cast(Any, f"/v1{self._provider.api.path}"),
+                completion_window="24h",
+                metadata={"judge_engine": tag},
+            )
+        return batch.id
+
+    async def find(self, tag: str, since: float, size: int) -> list[str]:
+        found = []
+        with self._provider.translating_errors():
+            async for batch in self._client.batches.list(limit=100):
+                if batch.created_at < since - _CLOCK_SKEW_S:
+                    break
+                if (batch.metadata or {}).get("judge_engine") == tag:
+                    found.append(batch.id)
+        return found
+
+    async def finished(self, batch_id: str) -> bool:
+        with self._provider.translating_errors():
+            batch = await self._client.batches.retrieve(batch_id)
+        return batch.status in ("completed", "failed", "expired", "cancelled")
+
+    async def results(self, batch_id: str) -> AsyncIterator[Result]:
+        with self._provider.translating_errors():
+            batch = await self._client.batches.retrieve(batch_id)
+        if batch.status == "failed":
+            errors = batch.errors.data if batch.errors else None
+            words = "; ".join(f"{error.code}: {error.message}" for error in (errors or [])[:3])
+            raise ProviderError(
+                f"Batch {batch_id} was rejected. {words}", action="stop_judge", kind="batch_failed"
+            )
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            with self._provider.translating_errors():
+                download = await self._client.files.content(file_id)
+            for line in _lines(download.content):
+                if line.response:
+                    status = decode(bytes(line.response["status_code"]), int)
+                    yield line.custom_id, self._outcome(status, line.response["body"])
+                elif line.error["code"] not in ("batch_expired", "batch_cancelled"):
+                    yield line.custom_id, self._provider.error(500, encode(line.error), {})
+
+    async def delete(self, batch_id: str) -> None:
+        from openai import NotFoundError
+
+        with self._provider.translating_errors():
+            batch = await self._client.batches.retrieve(batch_id)
+            for file_id in filter(None, (batch.input_file_id, batch.output_file_id, batch.error_file_id)):
+                with suppress(NotFoundError):
+                    await self._client.files.delete(file_id)
+
+
+class AnthropicBatches(_Batches):
+    max_requests = 100_000
+    max_bytes = 256 * 10**6 - 2 * max_requests  # Room for the commas and brackets around the lines.
+
+    @property
+    def _client(self) -> "AsyncAnthropic":
+        return cast("AsyncAnthropic", self._provider.connection.client)
+
+    def encode(self, key: str, request: Request) -> bytes:
+        return encode({"custom_id": key, "params": self._provider.api.body(request)})
+
+    async def submit(self, lines: Sequence[bytes], tag: str) -> str:
+        from anthropic.types.messages import MessageBatch
+
+        content = encode({"requests": list(map(Raw, lines))})
+        with self._provider.translating_errors():
+            batch = await self._client.post("/v1/messages/batches", cast_to=MessageBatch, content=content)
+        return batch.id
+
+    async def find(self, tag: str, since: float, size: int) -> list[str]:
+        """These batches carry no tag, so any of the right age and size may be the one."""
+        found = []
+        with self._provider.translating_errors():
+            async for batch in self._client.messages.batches.list(limit=100):
+                if batch.created_at.timestamp() < since - _CLOCK_SKEW_S:
+                    break
+                if sum(batch.request_counts.model_dump().values()) == size:
+                    found.append(batch.id)
+        return found
+
+    async def finished(self, batch_id: str) -> bool:
+        with self._provider.translating_errors():
+            batch = await self._client.messages.batches.retrieve(batch_id)
+        return batch.processing_status == "ended"
+
+    async def results(self, batch_id: str) -> AsyncIterator[Result]:
+        from httpx2 import Response
+
+        # By its documented path: `results_url` may name another host than the one that the key is for.
+        with self._provider.translating_errors():
+            download = await self._client.get(f"/v1/messages/batches/{batch_id}/results", cast_to=Response)
+        for line in _lines(download.content):
+            match line.result:
+                case {"message": message}:
+                    yield line.custom_id, self._outcome(200, message)
+                case {"error": error}:
+                    kind = decode(bytes(error), dict[str, Any]).get("error", {}).get("type")
+                    yield line.custom_id, self._outcome(_ANTHROPIC_STATUS.get(kind, 500), error)
+
+    async def delete(self, batch_id: str) -> None:
+        from anthropic import NotFoundError
+
+        with self._provider.translating_errors(), suppress(NotFoundError):
+            await self._client.messages.batches.delete(batch_id)
+
+
+def _lines(content: bytes) -> Iterator[_Line]:
+    return (decode(line, _Line) for line in io.BytesIO(content) if line.strip())
+
+
+BATCHES: dict[str, type[OpenAIBatches | AnthropicBatches]] = {
+    "openai": OpenAIBatches,
+    "anthropic": AnthropicBatches,
+}

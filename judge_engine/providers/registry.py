@@ -1,0 +1,30 @@
+"""Providers by the name that a study file gives them."""
+
+from collections.abc import Callable
+
+from judge_engine.errors import InputError, suggest
+from judge_engine.providers.endpoints import ENDPOINTS
+from judge_engine.providers.hosted import Hosted
+from judge_engine.providers.records import Provider
+from judge_engine.providers.settings import JudgeSettings
+from judge_engine.providers.simulated import Simulated
+
+Factory = Callable[[JudgeSettings], Provider]
+
+_FACTORIES: dict[str, Factory] = {"simulated": Simulated, **dict.fromkeys(ENDPOINTS, Hosted)}
+
+
+def register_provider(name: str, factory: Factory) -> None:
+    """Let `provider = name` in a study file call `factory` with that judge's settings."""
+    _FACTORIES[name] = factory
+
+
+def make_provider(settings: JudgeSettings) -> Provider:
+    """This sends nothing and needs no key."""
+    if settings.provider not in _FACTORIES:
+        known = [*_FACTORIES, "recorded"]
+        raise InputError(f"Unknown provider {settings.provider!r}. {suggest(settings.provider, known)}")
+    provider = _FACTORIES[settings.provider](settings)
+    if settings.batch and not hasattr(provider, "batches"):
+        raise InputError(f"Provider {settings.provider!r} cannot send batches. Remove `batch = true`.")
+    return provider

@@ -1,0 +1,72 @@
+"""The simulated judge behind the vendors' HTTP APIs, on loopback."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from anyio.from_thread import start_blocking_portal
+
+from judge_engine.errors import InputError
+from judge_engine.simulation.batches import batch_routes
+from judge_engine.simulation.service import Options, Service
+from judge_engine.simulation.wire import MESSAGES, WIRES, Wire, exchange, respond
+
+_MAX_BODY_BYTES = 256 * 2**20
+_CLOUD_PATHS = ("/{_:(.*/)?}model/{model}/invoke", "/{_:.*}/models/{model}:rawPredict")
+
+
+@contextmanager
+def serving(*, port: int = 0, **options: Any) -> Iterator[Service]:
+    """Run the server in a thread. The keywords are the fields of `Options`; port 0 takes a free one."""
+    service = Service(Options(**options))
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another, or 0.") from None
+    service.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+    with listener, start_blocking_portal() as portal:
+        runner = portal.call(_start, service, listener)
+        try:
+            yield service
+        finally:
+            portal.call(runner.cleanup)
+
+
+async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
+    # Any prefix is accepted, so that one URL serves both SDKs and their cloud clients.
+    routes = [web.post(f"/{{_:(.*/)?}}{path}", partial(_call, service, wire)) for path, wire in WIRES.items()]
+    routes += [web.post(path, partial(_call, service, MESSAGES)) for path in _CLOUD_PATHS]
+    routes.append(web.get("/{_:(.*/)?}stats", partial(_stats, service)))
+    app = web.Application(client_max_size=_MAX_BODY_BYTES)
+    app.add_routes([*routes, *batch_routes(service)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.SockSite(runner, listener, backlog=4096).start()
+    return runner
+
+
+async def _call(service: Service, wire: Wire, request: web.Request) -> web.Response:
+    try:
+        body = msgspec.json.decode(await request.read(), type=dict[str, Any])
+    except msgspec.DecodeError:
+        body = {}
+    if "model" in request.match_info:
+        body["model"] = request.match_info["model"]
+    sent = {name.lower(): value for name, value in request.headers.items()} if service.options.record else {}
+    status, reply, headers = exchange(service, wire, body, path=request.path_qs, headers=sent)
+    if service.options.limit_headers:
+        for name, bucket in service.buckets.items():
+            headers |= wire.limit_headers(name, bucket)
+    if status == 200 and service.options.latency_s:
+        await asyncio.sleep(service.options.latency_s)
+    return respond(reply, status, headers)
+
+
+async def _stats(service: Service, _request: web.Request) -> web.Response:
+    counts = {"calls": service.calls, "throttled": service.throttled, "tokens": service.billed.tokens}
+    return respond({**counts, "billed": service.billed})
