@@ -1,9 +1,11 @@
 from .errors import InputError as InputError
 from .errors import JudgeEngineError as JudgeEngineError
+from .protocols.predict import register_protocol as register_protocol
 from .providers.registry import register_provider as register_provider
 from .saturation.analysis import Saturation as Saturation
 from .saturation.settings import SaturationSettings as SaturationSettings
 from .simulation.server import serving as serving
+from .study.rank import rank as rank
 from .study.saturation import track_saturation as track_saturation
 from .transcripts.corpus import corpus_from as corpus_from
 from .transcripts.corpus import open_corpus as open_corpus

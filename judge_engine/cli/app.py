@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from judge_engine.cli.rank import rank
 from judge_engine.cli.saturation import saturation
 from judge_engine.cli.simulate import simulate
 from judge_engine.cli.terminal import plain
@@ -16,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(rank)
 app.command()(saturation)
 
 

@@ -1,5 +1,6 @@
 """Every signal that the evidence holds, each weighed by what the references show of it."""
 
+from collections.abc import Callable
 from functools import partial
 
 from judge_engine.errors import NotComputableError
@@ -15,7 +16,7 @@ from judge_engine.protocols.vectors import read_vectors
 def combined(task: Task, evidence: Evidence) -> Estimate:
     """Pairs and lists go into one fit: as two signals, the judge's one taste would be counted twice."""
     kinds, ranking = set(evidence.judgments["kind"].unique()), {*PAIRWISE, *LISTWISE}
-    sources = [
+    sources: list[tuple[bool, Callable[[Task, Evidence], Reading]]] = [
         (not evidence.outcomes.is_empty(), read_accuracy),
         (bool(kinds & ranking), partial(read_comparisons, kinds=ranking)),
         ("absolute" in kinds, read_ratings),

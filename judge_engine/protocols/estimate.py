@@ -51,7 +51,7 @@ def flag_column(flags: Flags) -> pl.Series:
     return pl.Series(["; ".join(compress(flags, row)) or None for row in rows], dtype=pl.String)
 
 
-def require_references(count: int, having: str) -> None:
+def require_references(count: int | np.integer, having: str) -> None:
     if count < MIN_REFERENCES:
         raise NotComputableError(
             f"Predicting needs at least {MIN_REFERENCES} references with {having}, and there "
@@ -90,7 +90,8 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
     for reading in readings:
         flags |= {name: flags.get(name, False) | marked for name, marked in reading.flags.items()}
     prediction = np.where(seen | (not readings), posterior.mean, np.nan)
-    return Estimate(prediction, posterior.sd, references - 2 + PRIOR_DOF, flags, tuple(notes))
+    dof = references - 2 + PRIOR_DOF
+    return Estimate(prediction, posterior.sd * np.sqrt(1 - 2 / dof), dof, flags, tuple(notes))
 
 
 def around(prediction: Floats, estimate: Estimate) -> Estimate:

@@ -34,7 +34,7 @@ def ridge_from_others(
     known = len(values)
     if not standardise:
         # A rotation into the rows' own span changes nothing, and turns thousands of columns into tens.
-        vectors = np.linalg.qr(vectors.T, mode="r").T
+        vectors = np.linalg.qr(vectors.T).R.T
     prediction, distance = np.empty(len(vectors)), np.empty(len(vectors))
     for row in range(known + 1):
         train = np.flatnonzero(np.arange(known) != row)
