@@ -1,8 +1,12 @@
 """What the engine is asked to do, and what comes of it."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
 
-from judge_engine.providers.records import Request
+from msgspec import Struct
+
+from judge_engine.providers.records import Provider, Request, Usage
+from judge_engine.providers.settings import JudgeSettings
 
 
 class Call(Protocol):
@@ -29,3 +33,67 @@ class Call(Protocol):
 
     def read(self, text: str) -> object | None:
         """The verdict in a reply, or None if there is none."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Judge:
+    name: str
+    provider: Provider
+    settings: JudgeSettings
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """The end of one call: a verdict or a failure, never both."""
+
+    key: str
+    verdict: Any
+    failure: str | None
+    """`unreadable`, `model_changed`, a reply's `stop`, or the kind of a provider's error."""
+    detail: str
+    reply: str
+    """The last reply's text, or nothing if none came."""
+    usage: Usage
+    """Summed, like the cost, over every billed attempt, also when they come from the cache."""
+    cost_usd: float | None
+    cached: bool
+    """Whether this run sent nothing for it."""
+    final: bool = True
+    """False when no reply came and a later run, which will send it again, may get one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """What a judge's calls would take. Tokens, dollars and time are for those that would be sent."""
+
+    calls: int
+    cached: int
+    """Calls that cost nothing more: stored, waiting in a batch, or repeating another."""
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    seconds: float | None
+    full_cost_usd: float | None = None
+    """The cost of all the calls from an empty cache."""
+    size: int = 0
+    """Bytes of text to send."""
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """Why some of a judge's calls have no outcome."""
+
+    judge: Judge
+    kind: Literal["over_budget", "stopped", "detached"]
+    message: str
+
+
+@dataclass(slots=True)
+class Tally:
+    """An engine's running totals. Dollars are None once a judge without a price has taken part."""
+
+    calls: int = 0
+    """Outcomes for which something was sent."""
+    cached: int = 0
+    cost_usd: float | None = 0.0
+    total_cost_usd: float | None = 0.0
+    """All that the ledger counts as billed, earlier runs included."""

@@ -1,0 +1,244 @@
+"""The batch executor, and the collector that turns finished batches into stored replies."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import anyio
+from msgspec.structs import replace
+
+from judge_engine.engine.entries import CHUNK, Entry, Job, decode, encode
+from judge_engine.engine.feed import Feed
+from judge_engine.engine.journal import Note
+from judge_engine.engine.lane import Lane
+from judge_engine.engine.store import patiently
+from judge_engine.engine.waiting import HaltedError, is_passing, retry
+from judge_engine.providers.records import Batches, ProviderError
+
+T = TypeVar("T")
+
+_QUICKEST_POLL_S = 0.1
+_SLOWEST_POLL_S = 60.0
+LISTED_WITHIN_S = 10.0
+"""How long a batch may take to appear in the provider's list after its submission began."""
+
+
+class Batcher:
+    def __init__(self, lane: Lane, feed: Feed, api: Batches) -> None:
+        self._lane = lane
+        self._feed = feed
+        self._api = api
+        self._jobs: list[Job] = []
+        self._lines: list[bytes] = []
+        self._reserved: list[float] = []
+        self._bytes = 0
+
+    async def execute(self) -> None:
+        """Gather jobs into batches, and submit one whenever it is full or nothing can be added now."""
+        lane, api = self._lane, self._api
+        try:
+            while job := await self._feed.next(self._submit):
+                if not self._jobs:
+                    await lane.connect()
+                line = api.encode(job.entry_key, job.call.build())
+                if len(line) >= api.max_bytes:
+                    self._feed.finish(job, "too_large", "The request is larger than a whole batch may be.")
+                    continue
+                if len(self._jobs) >= api.max_requests or self._bytes + len(line) >= api.max_bytes:
+                    await self._submit()
+                reserved_usd = await lane.reserve(job, self._submit)
+                self._jobs.append(job)
+                self._lines.append(line)
+                self._reserved.append(reserved_usd)
+                self._bytes += len(line) + 1
+                if len(self._jobs) % CHUNK == 0:
+                    await anyio.lowlevel.checkpoint()
+        finally:
+            self._clear()
+
+    async def _submit(self) -> None:
+        if not self._jobs:
+            return
+        lane, run = self._lane, self._lane.run
+        jobs, lines = self._jobs, self._lines
+        note = Note(f"{lane.identity}-{secrets.token_hex(8)}", time.time(), [job.entry_key for job in jobs])
+        # The claim tells others that a note without an id is not yet the work of a kill.
+        await patiently(run.claims.take, [note.tag])
+        try:
+            await patiently(lane.journal.write, note)
+            await patiently(run.budget.open_batch, note.tag, sum(self._reserved))
+            lane.awaits_batches = not run.detach
+            self._clear()
+            try:
+                batch_id = await _persist(lane, partial(self._start, lines, note.tag))
+            except (ProviderError, HaltedError):
+                await patiently(run.budget.close_batch, note.tag, 0.0)
+                await patiently(lane.journal.remove, note.tag)
+                raise
+            if batch_id is not None:
+                await patiently(lane.journal.write, replace(note, ids=[batch_id]))
+        finally:
+            run.claims.drop(note.tag)
+        for job in jobs:
+            self._feed.park(job, note.tag)
+
+    async def _start(self, lines: list[bytes], tag: str) -> str | None:
+        """None if the batch may or may not exist. The collector then looks for it, as after a kill."""
+        try:
+            return await self._api.submit(lines, tag)
+        except ProviderError as error:
+            if error.maybe_billed:
+                return None
+            raise
+
+    def _clear(self) -> None:
+        for reserved_usd in self._reserved:
+            self._lane.settle(reserved_usd, 0.0)
+        self._jobs, self._lines, self._reserved, self._bytes = [], [], [], 0
+
+
+class Collector:
+    """Sees to the batches that this run waits for or pays for, whoever submitted them."""
+
+    def __init__(self, lane: Lane, feed: Feed, api: Batches) -> None:
+        self._lane = lane
+        self._feed = feed
+        self._api = api
+
+    async def watch(self) -> None:
+        """Look often at a new batch, and less often as it ages."""
+        lane, look_at = self._lane, 0.0
+        while self._feed.unfinished:
+            parked = [note.since for tag in self._feed.parked if (note := lane.journal.notes.get(tag))]
+            if self._feed.parked and time.time() >= look_at:
+                await self.collect()
+                age_s = time.time() - max(parked, default=time.time())
+                look_at = time.time() + min(_SLOWEST_POLL_S, age_s / 5)
+            await lane.sleep(_QUICKEST_POLL_S)
+
+    async def collect(self) -> None:
+        lane, run = self._lane, self._lane.run
+        await patiently(lane.journal.refresh)
+        for tag in {*lane.journal.notes, *self._feed.parked}:
+            wanted = run.detach or tag in self._feed.parked or await patiently(run.budget.ledger.has, tag)
+            if wanted and tag in await patiently(run.claims.take, [tag]):
+                try:
+                    await self._collect(tag)
+                finally:
+                    run.claims.drop(tag)
+        await patiently(run.claims.flush)
+
+    async def _collect(self, tag: str) -> None:
+        lane, run = self._lane, self._lane.run
+        note = await patiently(lane.journal.reread, tag)
+        errors: dict[str, ProviderError] | None = None
+        if note is not None and note.cost_usd is None:
+            await lane.connect()
+            if (errors := await self._fetch(note)) is None:
+                lane.awaits_batches = not run.detach
+                return
+        if note := lane.journal.notes.get(tag):
+            await self._close(note)
+        if jobs := self._feed.parked.pop(tag, None):
+            await self._return(jobs, errors)
+        lane.awaits_batches = bool(self._feed.parked)
+        run.money.ring()
+
+    async def _fetch(self, note: Note) -> dict[str, ProviderError] | None:
+        """Store a finished batch's replies, note its cost and return its errors. None while it runs."""
+        lane, api = self._lane, self._api
+        ids = note.ids or await _persist(lane, partial(api.find, note.tag, note.since, len(note.keys)))
+        if not ids and time.time() < note.since + LISTED_WITHIN_S:
+            return None
+        running = False
+        for batch_id in ids:
+            if not await _persist(lane, partial(api.finished, batch_id)):
+                running = True
+                continue
+            try:
+                cost_usd, errors, answered = await _persist(lane, partial(self._store, batch_id, note.keys))
+            except ProviderError as error:
+                if error.kind != "batch_failed":
+                    raise
+                cost_usd, errors, answered = 0.0, dict.fromkeys(note.keys, error), len(note.keys)
+            if answered or note.ids:
+                await patiently(lane.journal.write, Note(note.tag, note.since, [], [batch_id], cost_usd))
+                return errors
+        if running:
+            return None
+        await patiently(lane.journal.write, Note(note.tag, note.since, [], [], 0.0))
+        return {}
+
+    async def _store(self, batch_id: str, keys: list[str]) -> tuple[float, dict[str, ProviderError], int]:
+        """Join by key. A key that is unknown, or that came before, is passed over."""
+        replies, unanswered, cost_usd = self._lane.run.store.replies, set(keys), 0.0
+        errors: dict[str, ProviderError] = {}
+        entries: dict[str, bytes] = {}
+        async for key, result in self._api.results(batch_id):
+            if key not in unanswered:
+                continue
+            unanswered.remove(key)
+            if isinstance(result, ProviderError):
+                errors[key] = result
+                continue
+            cost_usd += result.cost_usd or 0.0
+            entries[key] = encode(Entry(result, int(time.time())))
+            if len(entries) >= 8 * CHUNK:
+                await patiently(replies.put_many, entries)
+                entries = {}
+        await patiently(replies.put_many, entries)
+        return cost_usd, errors, len(keys) - len(unanswered)
+
+    async def _close(self, note: Note) -> None:
+        """Settle and delete. The note of another run's batch stays, to tell that run the cost."""
+        lane, budget, cost_usd = self._lane, self._lane.run.budget, note.cost_usd or 0.0
+        ours = await patiently(budget.ledger.has, note.tag)
+        if ours:
+            await patiently(budget.close_batch, note.tag, cost_usd)
+            lane.progress.spent_usd += cost_usd
+        for batch_id in note.ids:
+            await lane.connect()
+            with suppress(ProviderError):  # The provider drops it within a month anyway.
+                await _persist(lane, partial(self._api.delete, batch_id))
+        if ours:
+            await patiently(lane.journal.remove, note.tag)
+        elif note.ids:
+            await patiently(lane.journal.write, replace(note, ids=[]))
+
+    async def _return(self, jobs: list[Job], errors: dict[str, ProviderError] | None) -> None:
+        """Give jobs back to the feed, which delivers those that are done and offers the others again."""
+        lane, again = self._lane, []
+        for start in range(0, len(jobs), CHUNK):
+            chunk = jobs[start : start + CHUNK]
+            found = await patiently(lane.run.store.replies.get_many, [job.entry_key for job in chunk])
+            for job in chunk:
+                if (value := found.get(job.entry_key)) and (entry := decode(value)):
+                    job.take(entry)
+                    lane.observe(job)
+                elif errors is not None:
+                    error = errors.get(job.entry_key) or ProviderError(
+                        "The batch ended without a result for this request.", action="retry", kind="missing"
+                    )
+                    job.errors += 1
+                    if error.action == "stop_judge":
+                        lane.halt("stopped", str(error))
+                    elif not is_passing(error) or job.errors >= lane.judge.settings.max_attempts:
+                        lane.observe_error(error)
+                        self._feed.finish(job, error.kind, str(error), final=not is_passing(error))
+                        continue
+                if job.done:
+                    self._feed.finish(job)
+                else:
+                    again.append(job)
+            await anyio.lowlevel.checkpoint()
+        self._feed.look_again(again)
+
+
+async def _persist(lane: Lane, attempt: Callable[[], Awaitable[T]]) -> T:
+    try:
+        return await attempt()
+    except ProviderError as error:
+        return await retry(attempt, error, lane.judge.settings.max_attempts, lane.sleep)

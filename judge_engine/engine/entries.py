@@ -1,0 +1,136 @@
+"""What the store holds for a call, and how far that takes it."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from judge_engine.engine.calls import Call, Judge, Outcome
+from judge_engine.engine.store import Table
+from judge_engine.providers.records import Reply, Usage
+
+MAX_ASKS = 3
+"""Billed replies to one call, at most."""
+
+CHUNK = 128
+"""Calls that are looked up, and claimed, together."""
+
+_NO_USAGE = Usage()
+
+
+class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One billed reply."""
+
+    reply: Reply
+    stored_at: int
+    """Unix time."""
+    latency_ms: int = 0
+
+
+encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+def decode(value: bytes) -> Entry | None:
+    """None for a damaged entry, which then counts as missing."""
+    try:
+        return _decode(value)
+    except (ValueError, TypeError):
+        return None
+
+
+def judge_id(judge: Judge) -> str:
+    return blake2b(judge.provider.identity.encode(), digest_size=8).hexdigest()
+
+
+class Job(Struct, gc=False, eq=False):
+    """A call on its way to an outcome."""
+
+    call: Call
+    key: str
+    asks: int = 0
+    """Replies so far, and so the number of the next attempt."""
+    last: Entry | None = None
+    verdict: Any = None
+    done: bool = False
+    usage: Usage = _NO_USAGE
+    cost_usd: float | None = 0.0
+    claimed: bool = False
+    sent: bool = False
+    errors: int = 0
+    shared: tuple[bytes, int, int] | None = None
+    """The call's prefix, if it is to be marked for the provider's prompt cache."""
+
+    @property
+    def entry_key(self) -> str:
+        """Where the next reply belongs."""
+        return f"{self.key}-{self.asks}"
+
+    def take(self, entry: Entry) -> None:
+        """Read one more reply. A refused or cut-off request would only fail again, so it is final."""
+        reply = entry.reply
+        self.usage = add_usage(self.usage, reply.usage) if self.asks else reply.usage
+        unpriced = reply.cost_usd is None or self.cost_usd is None
+        self.cost_usd = None if unpriced else self.cost_usd + reply.cost_usd  # type: ignore[operator]
+        self.asks += 1
+        self.last = entry
+        if reply.stop == "complete":
+            self.verdict = self.call.read(reply.text)
+            self.done = self.verdict is not None or self.asks >= MAX_ASKS
+        else:
+            self.done = reply.stop != "provider_error" or self.asks >= MAX_ASKS
+
+    def outcome(self, failure: str | None = None, detail: str = "", *, final: bool = True) -> Outcome:
+        """As the last reply has it, unless a failure is given."""
+        text = ""
+        if self.last is not None:
+            reply = self.last.reply
+            text = reply.text
+            if failure is None and self.verdict is None:
+                failure, detail = failure_of(reply), reply.detail
+        verdict = None if failure else self.verdict
+        cached = not self.sent
+        return Outcome(self.key, verdict, failure, detail, text, self.usage, self.cost_usd, cached, final)
+
+
+def failure_of(reply: Reply) -> str:
+    """The kind of failure of a reply that gave no verdict."""
+    return "unreadable" if reply.stop == "complete" else reply.stop
+
+
+def next_jobs(judge: str, calls: Iterator[Call]) -> list[Job]:
+    """The next chunk. With its attempt number, a key is short and plain enough for a batch's `custom_id`."""
+    return [
+        Job(call, f"{judge}-{blake2b(call.digest, digest_size=16).hexdigest()}")
+        for call in islice(calls, CHUNK)
+    ]
+
+
+def replay(replies: Table, jobs: Sequence[Job]) -> None:
+    """Take each job as far as its stored replies go, earliest attempt first."""
+    while jobs := [job for job in jobs if not job.done]:
+        keys = [job.entry_key for job in jobs]
+        found = replies.get_many(keys)
+        advanced = []
+        for job, key in zip(jobs, keys, strict=True):
+            if (value := found.get(key)) and (entry := decode(value)):
+                job.take(entry)
+                advanced.append(job)
+        jobs = advanced
+
+
+def add_usage(a: Usage, b: Usage) -> Usage:
+    return Usage(
+        a.input + b.input,
+        a.cache_read + b.cache_read,
+        a.cache_write + b.cache_write,
+        a.output + b.output,
+        a.reasoning + b.reasoning,
+    )
+
+
+def input_tokens(usage: Usage) -> int:
+    return usage.input + usage.cache_read + usage.cache_write

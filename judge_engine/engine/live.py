@@ -1,0 +1,186 @@
+"""The live executor: one request at a time from each of `concurrency` workers."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from judge_engine.engine.entries import Entry, Job, encode
+from judge_engine.engine.feed import Feed
+from judge_engine.engine.lane import Lane
+from judge_engine.engine.store import Table, patiently
+from judge_engine.engine.waiting import HaltedError, is_passing, is_throttle, retry
+from judge_engine.errors import JudgeEngineError
+from judge_engine.providers.records import ProviderError, Request, Usage
+
+_OPENING_S = 1.0
+_GATHER_S = 0.004
+_LONGEST_WAIT_S = 900.0
+
+
+class Live:
+    def __init__(self, lane: Lane, feed: Feed) -> None:
+        self._lane = lane
+        self._feed = feed
+        self._writer = _Writer(lane.run.store.replies)
+        self._gate = anyio.Lock(fast_acquire=True)
+        self._workers = 0
+        self._heard = anyio.Event()
+
+    async def execute(self) -> None:
+        lane = self._lane
+        if (first := await self._feed.next()) is None:
+            return
+        await lane.connect()
+        try:
+            async with anyio.create_task_group() as workers:
+                workers.start_soon(self._work, first, workers)
+                if not lane.pacer.heard:
+                    # The first answer brings the provider's limits, or shows that the key is wrong.
+                    with anyio.move_on_after(_OPENING_S):
+                        await self._heard.wait()
+                self._heard.set()
+                self._hire(workers)
+        finally:
+            self._writer.salvage()
+
+    def _hire(self, workers: TaskGroup) -> None:
+        """Each worker that finds a job starts the next, so there are no more workers than jobs."""
+        if self._heard.is_set() and self._workers + 1 < self._lane.judge.settings.concurrency:
+            self._workers += 1
+            workers.start_soon(self._work, None, workers)
+
+    async def _work(self, job: Job | None, workers: TaskGroup) -> None:
+        try:
+            if job is None and (job := await self._feed.next()):
+                self._hire(workers)
+            while job is not None:
+                await self._pursue(job)
+                job = await self._feed.next()
+        except HaltedError:
+            pass
+        except Exception as error:
+            self._lane.run.abort(error)
+        finally:
+            self._heard.set()
+
+    async def _pursue(self, job: Job) -> None:
+        lane, feed = self._lane, self._feed
+        try:
+            while not job.done:
+                try:
+                    entry = await self._attempt(job)
+                except ProviderError as error:
+                    attempts = lane.judge.settings.max_attempts
+                    entry = await retry(partial(self._attempt, job), error, attempts, lane.sleep)
+                await self._writer.put(job.entry_key, encode(entry))
+                job.take(entry)
+                lane.observe(job)
+        except ProviderError as error:
+            lane.observe_error(error)
+            feed.finish(job, error.kind, str(error), final=not is_passing(error))
+        else:
+            feed.finish(job)
+        if job.shared:
+            feed.answered(job, replied=job.asks > 0)
+
+    async def _attempt(self, job: Job) -> Entry:
+        lane, pacer = self._lane, self._lane.pacer
+        expected, reserved_usd = await self._admit(job)
+        cost_usd = 0.0
+        try:
+            request = _build(job)
+            cost_usd = reserved_usd  # Until it is known, the outcome counts as the worst.
+            sent_at = time.monotonic()
+            self._writer.awaited += 1
+            try:
+                reply, quota = await lane.judge.provider.complete(request)
+            finally:
+                self._writer.awaited -= 1
+            if reply.cost_usd is not None:
+                cost_usd = reply.cost_usd
+        except ProviderError as error:
+            if not error.maybe_billed:
+                cost_usd = 0.0
+                pacer.refund(expected)
+            self._heed(error, sent_at)
+            raise
+        finally:
+            lane.settle(reserved_usd, cost_usd)
+            if not pacer.heard:
+                self._heard.set()
+        pacer.hear(quota)
+        pacer.settle(job.call, expected, reply.usage)
+        return Entry(reply, int(time.time()), round(1000 * (time.monotonic() - sent_at)))
+
+    async def _admit(self, job: Job) -> tuple[Usage | None, float]:
+        """Wait, in order of arrival, for quota and then for money."""
+        lane = self._lane
+        lane.queued += 1
+        try:
+            async with self._gate:
+                while True:
+                    expected = lane.pacer.expect(job.call)
+                    if not (wait_s := await patiently(lane.pacer.take, expected)):
+                        return expected, await lane.reserve(job)
+                    # Replies that used less than expected shorten the wait, so look again soon.
+                    await lane.sleep(min(wait_s, 0.1))
+        finally:
+            lane.queued -= 1
+
+    def _heed(self, error: ProviderError, sent_at: float) -> None:
+        lane = self._lane
+        lane.pacer.hear(error.quota)
+        if error.action == "stop_judge":
+            lane.halt("stopped", str(error))
+            raise HaltedError
+        if is_passing(error) and (wait_s := error.retry_after_s or 0.0) > _LONGEST_WAIT_S:
+            lane.halt("stopped", f"The provider asks for a wait of {wait_s / 60:.0f} minutes: {error}")
+            raise HaltedError
+        if error.action == "slow_down":
+            lane.pacer.slow_down(sent_at, error.retry_after_s, over_quota=is_throttle(error))
+
+
+def _build(job: Job) -> Request:
+    request = job.call.build()
+    return replace(request, shared_chars=job.shared[1]) if job.shared else request
+
+
+class _Writer:
+    """Stores replies that arrive together in one transaction. The first to arrive writes for all."""
+
+    def __init__(self, replies: Table) -> None:
+        self._replies = replies
+        self._unwritten: dict[str, bytes] = {}
+        self._written: anyio.Event | None = None
+        self.awaited = 0
+        """Replies that are on their way, and might join a group."""
+
+    async def put(self, key: str, value: bytes) -> None:
+        """Returns once the reply is stored."""
+        self._unwritten[key] = value
+        while key in self._unwritten:
+            if self._written is not None:
+                await self._written.wait()
+                continue
+            self._written = written = anyio.Event()
+            try:
+                if self.awaited:
+                    await anyio.sleep(_GATHER_S)
+                await patiently(self._write)
+            finally:
+                self._written = None
+                written.set()
+
+    def salvage(self) -> None:
+        """A last try for replies whose workers were cancelled or failed."""
+        with suppress(JudgeEngineError):
+            self._write()
+
+    def _write(self) -> None:
+        if self._unwritten:
+            self._replies.put_many(self._unwritten)
+            self._unwritten = {}

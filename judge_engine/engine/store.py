@@ -1,0 +1,87 @@
+"""The store: where replies are kept, and who is paying for which call."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+import anyio
+import tenacity
+
+from judge_engine.engine.ledger import Ledger
+from judge_engine.engine.limiter import Limiter
+from judge_engine.errors import JudgeEngineError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PATIENCE_S = 600.0
+
+
+class Table(Protocol):
+    """JSON bytes by key. Nothing is evicted."""
+
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """The values of those keys that have one."""
+
+    def put_many(self, values: Mapping[str, bytes]) -> None:
+        """Write all of them or none."""
+
+    def delete_many(self, keys: Collection[str]) -> None: ...
+
+    def keys(self) -> Iterator[str]:
+        """Every key once, lazily. Keys may be deleted on the way."""
+
+
+class Store(Protocol):
+    @property
+    def replies(self) -> Table: ...
+
+    @property
+    def batches(self) -> Table:
+        """Batches that were submitted and are not yet settled."""
+
+    def claim(self, keys: Sequence[str]) -> list[str]:
+        """Take, and return, those keys that no other living holder has."""
+
+    def release(self, keys: Collection[str]) -> None: ...
+
+    def limiter(self, quota: str) -> Limiter:
+        """A limiter for this quota, shared as widely as the store allows."""
+
+    def ledger(self, name: str) -> Ledger:
+        """A ledger that processes share."""
+
+    def close(self) -> None:
+        """Also gives up every claim."""
+
+
+class UnavailableError(JudgeEngineError):
+    """The store's server cannot be reached just now. The operation is safe to repeat."""
+
+
+def _until_available(seconds: float) -> dict[str, Any]:
+    return {
+        "retry": tenacity.retry_if_exception_type(UnavailableError),
+        "wait": tenacity.wait_random(0.1, 0.4),
+        "stop": tenacity.stop_after_delay(seconds),
+        "reraise": True,
+    }
+
+
+async def patiently(operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Do something with shared state, waiting if its server is away."""
+
+    async def again() -> T:
+        return operation(*args, **kwargs)
+
+    try:
+        return operation(*args, **kwargs)
+    except UnavailableError:
+        return await tenacity.AsyncRetrying(sleep=anyio.sleep, **_until_available(PATIENCE_S))(again)
+
+
+def insistently(operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """`patiently` for code that blocks, and so waits only as long as a restart takes."""
+    try:
+        return operation(*args, **kwargs)
+    except UnavailableError:
+        return tenacity.Retrying(**_until_available(PATIENCE_S / 20))(operation, *args, **kwargs)
