@@ -4,6 +4,7 @@ Each step that decides something by a rule says so in `notes`.
 """
 
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -65,15 +66,15 @@ def _tell_apart(
         return rows
     clashes = rows.group_by(within).agg(pl.col(column).unique().sort()).filter(pl.col(column).list.len() > 1)
     differing: dict[str, set[str]] = {}
-    for was, texts in clashes.select(name, column).unique().rows():
+    for was, texts in clashes.filter(pl.col(name) != "").select(name, column).unique().rows():
         first, *others = (json.loads(text or "{}") for text in texts)
         keys = {key for other in others for key in first | other if first.get(key) != other.get(key)}
         differing.setdefault(was, set()).update(keys)
     names = []
     for was, text in rows.select(name, column).unique().rows():
         values = json.loads(text or "{}")
-        shown = ", ".join(f"{k}={as_text(v)}" for k, v in values.items() if k in differing.get(was, ()))
-        names.append((was, text, f"{was} ({shown})" if was and shown else was))
+        shown = ", ".join(f"{k}={_brief(v)}" for k, v in values.items() if k in differing.get(was, ()))
+        names.append((was, text, f"{was} ({shown})" if shown else was))
     for was, keys in sorted(differing.items()):
         notes.append(
             f"The {name} {was!r} was run with different {', '.join(sorted(keys))}; each is kept apart."
@@ -81,6 +82,11 @@ def _tell_apart(
     renames = pl.DataFrame(names, [name, column, "renamed"], orient="row")
     renamed = rows.select(name, column).join(renames, on=[name, column], maintain_order="left")["renamed"]
     return rows.with_columns(renamed.alias(name))
+
+
+def _brief(value: object) -> str:
+    text = as_text(value)
+    return text if len(text) <= 48 else f"#{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def _drop_retried(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:

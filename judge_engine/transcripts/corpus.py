@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 import polars as pl
@@ -30,6 +30,15 @@ _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _decode_body = msgspec.msgpack.Decoder(Body).decode
 
 
+class Log(NamedTuple):
+    """A file that was read."""
+
+    path: str
+    format: str
+    attempts: int
+    models: list[str]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
     index: pl.DataFrame
@@ -38,8 +47,7 @@ class Corpus:
     """What was skipped, decided by a rule, or does not line up."""
     _locations: pl.DataFrame
     _shards: Sequence[str | bytes]
-    formats: dict[str, str] = field(default_factory=dict)
-    """The format of each file that was read."""
+    logs: list[Log] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -121,8 +129,13 @@ def open_corpus(
                 yield from ((number, block) for block in read_blocks(file, footer.blocks))
 
     rows = align(_frame(blocks()), list(logs), settings, notes, allow_unnamed=allow_unnamed)
-    formats = {path: footer.format for path, (_, footer) in logs.items()}
-    return _corpus(rows, notes, [shard for shard, _ in logs.values()], formats=formats, skipped=skipped)
+    totals = rows.group_by("file").agg(pl.len(), pl.col("model").unique().sort())
+    held = {file: (count, models) for file, count, models in totals.rows()}
+    read = [
+        Log(path, footer.format, *held.get(number, (0, [] if footer.blocks else [footer.model])))
+        for number, (path, (_, footer)) in enumerate(logs.items())
+    ]
+    return _corpus(rows, notes, [shard for shard, _ in logs.values()], logs=read, skipped=skipped)
 
 
 def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:

@@ -31,7 +31,10 @@ def find_files(paths: Iterable[Path | str], exclude: Sequence[str]) -> tuple[dic
             if (first := seen.setdefault((found.st_dev, found.st_ino), path)) != path:
                 skipped[path] = f"the same as {first}"
             elif path.is_dir():
-                for child in sorted(path.iterdir()):
+                # The other files of a Harbor trial tell the same run again, or are the agent's own output.
+                trajectory = path / "agent" / "trajectory.json"
+                is_trial = trajectory.exists() and (path / "result.json").exists()
+                for child in [trajectory] if is_trial else sorted(path.iterdir()):
                     visit(child, False)
             elif path.is_file():
                 files[path] = named or files.get(path, False)

@@ -78,7 +78,8 @@ def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withhe
             text = _THINKING.sub("", text).strip()
             inline = [thought.strip() for thought in thoughts if thought.strip() not in reasoning]
             reasoning = _join([reasoning, *inline])
-    return Message("assistant", text, reasoning, withheld, tuple(calls))
+    # Beside readable reasoning, ciphertext is only its signature.
+    return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls))
 
 
 def as_prompt(messages: Sequence[Message]) -> tuple[Message, ...]:

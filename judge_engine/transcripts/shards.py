@@ -3,6 +3,8 @@
 It is written in one pass and never changed, and holds no more than a block in memory at either end.
 """
 
+import csv
+import gzip
 import hashlib
 import io
 import json
@@ -15,11 +17,12 @@ import msgspec
 from msgspec import Struct
 
 from judge_engine.errors import InputError
+from judge_engine.transcripts.compression import zipfile, zstd
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.registry import Reader
 from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp, zstd
+from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp
 
 _BLOCK_ROWS = 8192
 _encode = msgspec.msgpack.Encoder().encode
@@ -64,6 +67,7 @@ class Row(NamedTuple):
 class Footer(Struct):
     stamps: dict[str, Stamp] = {}
     format: str = ""
+    model: str = ""
     skipped: str = ""
     """Why the file is not a log."""
     notes: list[str] = []
@@ -91,12 +95,13 @@ def parse(job: Job, out: IO[bytes]) -> None:
         footer.blocks = write_entries(((entry, source.place) for entry in entries), out)
     except NotALogError as reason:
         footer.skipped = str(reason)
-    except _BAD_CONTENT as error:
+    except (*_MISSHAPEN, *_DAMAGED, RecursionError, OSError) as error:
         where = ", ".join(filter(None, [str(job.path), source.place]))
         raise InputError(
             f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
         ) from error
     footer.stamps, footer.notes, footer.absorbed = source.stamps, list(source.notes), source.absorbed
+    footer.model = source.model
     # Through JSON's escapes, which can spell a file name that is not UTF-8.
     tail = json.dumps(msgspec.to_builtins(footer)).encode()
     out.write(tail + len(tail).to_bytes(8))
@@ -108,10 +113,16 @@ def parse_to_bytes(job: Job) -> bytes:
 
 
 # A log of the wrong shape fails a reader's look-ups, so those errors are the file's too.
-_BAD_CONTENT = (
-    *(ValueError, msgspec.MsgspecError, LookupError, TypeError, AttributeError, OverflowError),
-    *(RecursionError, OSError, EOFError, zlib.error, zstd.ZstdError),
+_MISSHAPEN = (
+    ValueError,
+    msgspec.MsgspecError,
+    csv.Error,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
 )
+_DAMAGED = (EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
 
 
 def explain(error: Exception) -> str:
@@ -123,7 +134,7 @@ def explain(error: Exception) -> str:
             return f"invalid or truncated JSON near {near!r} ({error.msg.removesuffix(' at')})"
         case UnicodeDecodeError():
             return "the text is not UTF-8"
-        case EOFError() | zlib.error() | zstd.ZstdError():
+        case _ if isinstance(error, _DAMAGED):
             return f"the compressed data is truncated or corrupt ({error})"
         case KeyError():
             return f"the field {error} is missing"
@@ -178,7 +189,7 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
     transcript = entry.transcript
     reasoning = prose = call_chars = outputs = calls = 0
     withheld = replied = False
-    opening = ""
+    opening = []
     for message in transcript.messages:
         if message.role == "assistant":
             replied = True
@@ -191,14 +202,34 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
         elif message.role == "tool":
             outputs += len(message.text) + len(message.error)
         elif message.role == "user" and not replied:
-            opening += message.text
-    question = (entry.question or opening).encode(errors="replace").translate(None, b" \t\r\n")
+            opening.append(message.text)
+    # With no reply at all, what follows the first message is the harness complaining.
+    question = entry.question or "".join(opening if replied else opening[:1])
     return Row(
-        *(transcript.model, transcript.benchmark, str(transcript.item_id), transcript.attempt),
-        *(transcript.domain, transcript.correct, reasoning, prose, call_chars, outputs, calls),
-        *(len(transcript.options), withheld, entry.score, entry.errored, entry.run, entry.started),
-        *(_canonical(entry.settings), _canonical(entry.task_settings)),
-        *(place, _hash(question), _hash(body), offset, len(body)),
+        transcript.model,
+        transcript.benchmark,
+        str(transcript.item_id),
+        transcript.attempt,
+        transcript.domain,
+        transcript.correct,
+        reasoning,
+        prose,
+        call_chars,
+        outputs,
+        calls,
+        len(transcript.options),
+        withheld,
+        entry.score,
+        entry.errored,
+        entry.run,
+        entry.started,
+        _canonical(entry.settings),
+        _canonical(entry.task_settings),
+        place,
+        _hash(question.encode(errors="replace").translate(None, b" \t\r\n")),
+        _hash(body),
+        offset,
+        len(body),
     )
 
 

@@ -4,18 +4,16 @@ import gzip
 import io
 import json
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from judge_engine.transcripts.compression import zstd
 
 T = TypeVar("T")
 
@@ -27,7 +25,8 @@ MAX_EXPANSION = 500
 _HEAD_BYTES = 1 << 16
 _BOM = b"\xef\xbb\xbf"
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj"}
-_LONG_LISTS = ("samples", "request_states")
+_LONG_LISTS = {"samples": "eval", "request_states": "adapter_spec"}
+"""Lists that are read an element at a time, each with a key that comes before it in a log."""
 
 Stamp = tuple[int, int, int] | None
 
@@ -65,6 +64,8 @@ class Source:
         self.path = path
         self.place = ""
         """Where reading has got to, such as `line 7`."""
+        self.model = ""
+        """The model in the header, for a log that may hold no attempt."""
         self.notes: dict[str, None] = {}
         self.stamps = {str(path): stamp(path)}
         """Every file that the result depends on, as it was before it was read."""
@@ -126,42 +127,62 @@ class Source:
                 if not line.isspace():
                     yield line
 
+    def records(self) -> Iterator[Any]:
+        """The values of JSON Lines, the elements of a JSON list, or the one object of a document."""
+        if self.is_json_lines:
+            yield from map(decode, self.lines())
+        elif isinstance(self.first, list):
+            for number, (_, value) in enumerate(self.members(), 1):
+                self.place = f"record {number}"
+                yield value
+        else:
+            yield self.first
+
     def members(self) -> Iterator[tuple[str, Any]]:
         """One JSON document in pieces, so that memory holds one sample and not the log.
 
         An object gives its keys and values, with a pair for each element of a list that can be long.
         A list gives its elements, under the key "".
         """
-        with io.TextIOWrapper(self.open(), encoding="utf-8") as file:
-            scanner = _Scanner(file)
+        with self._scanning() as scanner:
             yield from scanner.members()
             if scanner.peek():
                 raise ValueError("there is more text after the end of the JSON document")
 
     @cached_property
     def _opening(self) -> tuple[Any, bool]:
-        if not re.match(rb'\s*(\{\s*["}]|\[\s*[\[\]{"])', self.head):
-            if _JSON_SUFFIXES.intersection(self.path.suffixes[-2:]) and self.head.strip():
-                self.place = "line 1"
-                decode(self.head)  # It should be JSON, so say why it is not.
-                self.place = ""
+        """The first JSON value, or the start of a long one, and whether each line is a value."""
+        suffixes = set(self.path.suffixes[-2:])
+        should_be_json = bool(suffixes & _JSON_SUFFIXES)
+        by_lines = bool(suffixes & {".jsonl", ".ndjson"})
+        start = self.head.lstrip()
+        if not start or not (should_be_json or re.match(rb'\{\s*"|\[\s*[\[{]', start)):
             return None, False
+        line, _, rest = start.partition(b"\n")
+        if rest or len(self.head) < _HEAD_BYTES:
+            with suppress(ValueError):
+                return decode(line), by_lines or bool(rest.strip())
         try:
-            with io.TextIOWrapper(self.open(), encoding="utf-8") as file:
-                scanner = _Scanner(file)
+            with self._scanning() as scanner:
                 if scanner.peek() == "[":
-                    return [value for _, (_, value) in zip(range(1), scanner.members(), strict=False)], False
-                fields = {}
-                for key, value in scanner.members():
+                    return [value for _, value in islice(scanner.members(), 1)], by_lines and len(line) > 2
+                fields: dict[str, Any] = {}
+                for key, value in scanner.members(lambda key: _LONG_LISTS.get(key) in fields):
                     fields[key] = value
-                    if key in _LONG_LISTS and ("eval" in fields or "adapter_spec" in fields):
+                    if _LONG_LISTS.get(key) in fields:
                         return fields, False
-                return fields, bool(scanner.peek())
+                return fields, by_lines or bool(scanner.peek())
         except ValueError:
-            if not _JSON_SUFFIXES.intersection(self.path.suffixes[-2:]) and b'"messages"' not in self.head:
+            if not should_be_json and not re.search(rb'"(messages|eval|trajectory|steps|doc_id)":', start):
                 return None, False
-            self.place = "line 1" if ".jsonl" in self.path.suffixes else ""
+            if by_lines:
+                next(self.lines())  # Sets the place.
             raise
+
+    @contextmanager
+    def _scanning(self) -> Iterator["_Scanner"]:
+        with io.TextIOWrapper(self.open(), encoding="utf-8") as file:
+            yield _Scanner(file)
 
     @property
     def first(self) -> Any:
@@ -170,7 +191,7 @@ class Source:
 
     @property
     def is_json_lines(self) -> bool:
-        return self._opening[1] or bool({".jsonl", ".ndjson"}.intersection(self.path.suffixes[-2:]))
+        return self._opening[1]
 
     def has(self, *keys: str) -> bool:
         """Whether the first JSON object has all these keys."""
@@ -206,14 +227,14 @@ class _Scanner:
     def __init__(self, file: IO[str]) -> None:
         self._file, self._text, self._at = file, "", 0
 
-    def members(self) -> Iterator[tuple[str, Any]]:
+    def members(self, is_long: Callable[[str], bool] = _LONG_LISTS.__contains__) -> Iterator[tuple[str, Any]]:
         if self.peek() == "[":
             yield from (("", self._value()) for _ in self._each("[]"))
             return
         for _ in self._each("{}"):
             key = self._value()
             self._take(":")
-            if key in _LONG_LISTS and self.peek() == "[":
+            if is_long(key) and self.peek() == "[":
                 yield from ((key, self._value()) for _ in self._each("[]"))
             else:
                 yield key, self._value()

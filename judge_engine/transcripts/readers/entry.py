@@ -14,6 +14,10 @@ _WORDS = {
     **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], 1.0),
     **dict.fromkeys(["false", "no", "incorrect", "fail", "failed"], 0.0),
 }
+_GENERATION = (
+    *("temperature", "top_p", "top_k", "do_sample", "max_tokens", "max_gen_toks", "verbosity"),
+    *("reasoning_effort", "reasoning_tokens", "reasoning_mode", "effort", "thinking"),
+)
 
 
 class Entry(Struct, frozen=True):
@@ -45,6 +49,11 @@ def as_score(value: object) -> float | None:
         except ValueError:
             return None
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def generation_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that change what a model writes. The rest, which may hold keys, never reach a name."""
+    return {key: config[key] for key in _GENERATION if config.get(key) not in (None, "")}
 
 
 def choose_scorer(names: Collection[str], source: Source, settings: ReadSettings) -> str | None:

@@ -1,15 +1,17 @@
 """The native form: JSON Lines with `model`, `benchmark`, `item_id`, `correct` and `messages`."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from judge_engine.transcripts.messages import Turn, as_text, read_messages
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import Columns, ReadSettings
+from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source, decode
 
+_KEYS = {"model", "benchmark", "item_id", "messages"}
 Name = Annotated[str, Meta(min_length=1)]
 
 
@@ -42,8 +44,16 @@ class Line(Struct, gc=False):
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
-    named = source.has("model", "benchmark", "item_id", "messages")
-    return named and source.is_json_lines and settings.columns == Columns()
+    if not source.is_json_lines or any(
+        source.has(column.partition(".")[0])
+        for column in settings.columns.model_dump(exclude_none=True).values()
+    ):
+        return False
+    # The second line counts too, so that a bad first line is reported and does not hide the file.
+    second = (decode(line) for line in islice(source.lines(), 1, 2))
+    found = any(isinstance(row, dict) and row.keys() >= _KEYS for row in chain([source.first], second))
+    source.place = ""
+    return found
 
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Transcript]:

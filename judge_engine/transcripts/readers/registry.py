@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from judge_engine.transcripts.readers import native
+from judge_engine.transcripts.readers import (
+    atif,
+    helm,
+    inspect,
+    lm_eval,
+    mini_swe_agent,
+    native,
+    swe_agent,
+    table,
+)
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.settings import ReadSettings
@@ -22,6 +31,14 @@ class Reader(NamedTuple):
 
 READERS = [
     Reader("native", native.recognise, native.read),
+    Reader("inspect-eval", inspect.recognise_archive, inspect.read_archive),
+    Reader("inspect-json", inspect.recognise_json, inspect.read_json),
+    Reader("lm-eval", lm_eval.recognise, lm_eval.read),
+    Reader("helm", helm.recognise, helm.read),
+    Reader("swe-agent", swe_agent.recognise, swe_agent.read),
+    Reader("mini-swe-agent", mini_swe_agent.recognise, mini_swe_agent.read),
+    Reader("atif", atif.recognise, atif.read),
+    Reader("table", table.recognise, table.read),
 ]
 
 

@@ -1,0 +1,91 @@
+"""The Agent Trajectory Interchange Format, with the item and reward of a Harbor trial around it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from judge_engine.transcripts.messages import as_prompt, as_text, content_text, reply
+from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.records import Message, ToolCall, Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import Source
+
+_OWN_ENDINGS = {None, "AgentTimeoutError", "ContextLengthExceededError", "OutputLengthExceededError"}
+
+
+def recognise(source: Source, settings: ReadSettings) -> bool:
+    return source.has("schema_version", "steps") and str(source.first["schema_version"]).startswith("ATIF")
+
+
+def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    trial = (source.beside("../result.json") if source.path.parent.name == "agent" else None) or {}
+    rewards = (trial.get("verifier_result") or {}).get("rewards") or {}
+    reward = choose_scorer(sorted(rewards, key=lambda name: name != "reward"), source, settings)
+    for log in source.records():
+        agent, steps = log["agent"], log["steps"]
+        replies = [step for step in steps if step["source"] == "agent"] or [{}]
+        # A continuation that is read alone has its task only among the copied steps.
+        copied = [message for s in steps if s.get("is_copied_context") for message in _step(s, log, source)]
+        sampling = (agent.get("extra") or {}) | {"reasoning_effort": replies[0].get("reasoning_effort")}
+        yield Entry(
+            Transcript(
+                model=agent.get("model_name") or replies[0].get("model_name") or "",
+                benchmark=trial.get("source") or "",
+                item_id=trial.get("task_name") or "",
+                messages=(*as_prompt(copied), *_run(log, source)),
+            ),
+            as_score(rewards.get(reward)),
+            errored=(trial.get("exception_info") or {}).get("exception_type") not in _OWN_ENDINGS,
+            run=f"{source.path} {source.place}",
+            started=trial.get("started_at") or "",
+            settings=generation_settings(sampling) | {"agent": agent["name"]},
+            question=trial.get("task_name") or "",
+        )
+
+
+def _run(log: Any, source: Source) -> Iterator[Message]:
+    """The new steps of a trajectory and of those that continue it."""
+    while log:
+        for step in log["steps"]:
+            if not step.get("is_copied_context"):
+                yield from _step(step, log, source)
+        log = _linked(log.get("continued_trajectory_ref"), source, "continuation")
+
+
+def _step(step: Any, log: Any, source: Source) -> Iterator[Message]:
+    text = content_text(step.get("message"))
+    if step["source"] == "agent":
+        calls = (ToolCall(c["function_name"], as_text(c["arguments"])) for c in step.get("tool_calls") or ())
+        reasoning = as_text(step.get("reasoning_content"))
+        billed = ((step.get("metrics") or {}).get("extra") or {}).get("reasoning_tokens")
+        yield reply(text, reasoning, calls, withheld=bool(billed) and not reasoning)
+    else:
+        yield Message("system" if step["source"] == "system" else "user", text)
+    for result in (step.get("observation") or {}).get("results") or ():
+        for link in result.get("subagent_trajectory_ref") or ():
+            embedded = (
+                sub for sub in log.get("subagent_trajectories") or ()
+                if sub.get("trajectory_id") == link.get("trajectory_id")
+            )  # fmt: skip
+            sub_agent = next(embedded, None) or _linked(link.get("trajectory_path"), source, "sub-agent")
+            yield from _run(sub_agent, source)
+        if result.get("content") is not None:
+            yield Message("tool", content_text(result["content"]))
+
+
+def _linked(name: str | None, source: Source, kind: str) -> Any:
+    """The trajectory in another file, which must lie in this one's folder or below."""
+    if not name:
+        return None
+    path = os.path.normpath(source.path.parent / name)
+    if path == str(source.path) or (path in source.absorbed and kind == "continuation"):
+        raise ValueError(f"its trajectories refer to each other in a circle, through {name}")
+    if path in source.absorbed:
+        return None
+    log = source.beside(name) if PurePath(path).is_relative_to(source.path.parent) else None
+    if log is None:
+        source.note(f"A {kind} file is not in the trajectory's folder, so its steps are missing")
+    else:
+        source.absorbed.append(path)
+    return log

@@ -1,0 +1,148 @@
+"""Inspect's logs: `.eval`, a zip archive with a member per sample, and `.json`, one document."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from judge_engine.transcripts.compression import zipfile
+from judge_engine.transcripts.messages import (
+    as_prompt,
+    as_text,
+    content_text,
+    read_messages,
+    with_hidden_reasoning,
+)
+from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.readers.inspect_events import whole_conversation
+from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import Source, check_record_size, decode
+
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_HEADERS = ("header.json", "_journal/start.json")  # The first is written only when the run ends.
+
+
+def recognise_archive(source: Source, settings: ReadSettings) -> bool:
+    is_zip = source.head.startswith(b"PK\x03\x04")
+    return source.path.suffix == ".eval" or (is_zip and any(h.encode() in source.head for h in _HEADERS))
+
+
+def read_archive(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    with zipfile.ZipFile(source.path) as archive:
+        # A sample that was run again is appended under the same name, and the last one stands.
+        members = {member.filename: member for member in archive.infolist()}
+        source.check_expansion(sum(member.file_size for member in members.values()))
+
+        def load(name: str) -> Any:
+            source.place = name
+            check_record_size(members[name].file_size)
+            with archive.open(members[name]) as file:
+                return decode(file.read(members[name].file_size + 1))
+
+        if (header := next((name for name in _HEADERS if name in members), None)) is None:
+            raise ValueError("the archive has no Inspect header")
+        names = [name for name in members if name.startswith("samples/") and name.endswith(".json")]
+        if any(re.search(r"_epoch_\d+/sample\.json$", name) for name in names):
+            raise ValueError("its samples are in Inspect's chunked layout; use the log it was converted from")
+        yield from _entries(load(header), map(load, names), source, settings)
+
+
+def recognise_json(source: Source, settings: ReadSettings) -> bool:
+    return (
+        source.has("eval")
+        and isinstance(spec := source.first["eval"], dict)
+        and spec.keys() >= {"task", "model"}
+    )
+
+
+def read_json(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    def samples() -> Iterator[Any]:
+        found = (value for key, value in source.members() if key == "samples" and value)
+        for number, sample in enumerate(found, 1):
+            source.place = f"sample {number}"
+            yield sample
+            source.place = f"after sample {number}"
+
+    return _entries(source.first, samples(), source, settings)
+
+
+def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    spec = log["eval"]
+    source.model = spec["model"]
+    if (status := log.get("status", "started")) != "success":
+        source.note(f"The run's status is {status!r}; the samples that it logged are read")
+    config = (log.get("plan") or {}).get("config", {}) | (spec.get("model_generate_config") or {})
+    contestant = generation_settings(config) | ({"solver": spec["solver"]} if spec.get("solver") else {})
+    scorer = None
+    for sample in samples:
+        errored = bool(sample.get("error") or sample.get("invalidation"))
+        scores = _scores(sample)
+        if scorer is None and not errored:
+            scorer = choose_scorer(scores, source, settings)
+        value = scores.get(scorer or "")
+        score = _GRADES[value] if isinstance(value, str) and value in _GRADES else as_score(value)
+        if score is None and isinstance(value, str | list):
+            source.note(f"Some values of {scorer!r} are neither grades nor numbers, and give no outcome")
+        transcript, question = _transcript(sample, spec)
+        yield Entry(
+            transcript,
+            score,
+            errored=errored,
+            run=spec.get("task_id") or str(source.path),
+            started=spec.get("created", ""),
+            settings=contestant,
+            task_settings=spec.get("task_args") or {},
+            question=question,
+        )
+
+
+def _scores(sample: Any) -> dict[str, Any]:
+    """By scorer, or by `scorer.key` where one gives a dictionary. The oldest logs have a single `score`."""
+    scores = sample.get("scores") or ({"score": sample["score"]} if sample.get("score") else {})
+    values: dict[str, Any] = {}
+    for name, score in scores.items():
+        value = score.get("value")
+        values |= {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
+    return values
+
+
+def _transcript(sample: Any, spec: Any) -> tuple[Transcript, str]:
+    older = sample.get("transcript") or {}
+    attachments = sample.get("attachments") or older.get("content") or {}
+    sample.setdefault("events", older.get("events", []))
+    given = _resolve(sample["input"], attachments)
+    if isinstance(given, str):
+        given = [{"role": "user", "content": given}]
+    turns = whole_conversation(sample, spec["model"], lambda value: _resolve(value, attachments)) or given
+    opening = max((at + 1 for at, turn in enumerate(turns) if turn.get("source") == "input"), default=0)
+    if any(turn.get("source") == "generate" for turn in turns[:opening]):
+        opening = 0
+    messages = (*as_prompt(read_messages(turns[:opening])), *read_messages(turns[opening:]))
+    if ((sample.get("output") or {}).get("usage") or {}).get("reasoning_tokens"):
+        messages = with_hidden_reasoning(messages)
+    target = sample.get("target")
+    transcript = Transcript(
+        model=spec["model"],
+        benchmark=spec["task"],
+        item_id=str(sample["id"]),
+        attempt=sample.get("epoch", 1),
+        messages=messages,
+        options=tuple(map(as_text, sample.get("choices") or ())),
+        target="\n".join(target) if isinstance(target, list) else as_text(target),
+        metadata=sample.get("metadata") or {},
+    )
+    return transcript, "".join(content_text(turn["content"]) for turn in given if turn["role"] == "user")
+
+
+def _resolve(value: Any, attachments: dict[str, str]) -> Any:
+    """`value` with the long texts that Inspect stores once put back in place."""
+    if not attachments:
+        return value
+    if isinstance(value, str):
+        is_reference = value.startswith(("attachment://", "tc://"))
+        return attachments.get(value.partition("://")[2], value) if is_reference else value
+    if isinstance(value, list):
+        return [_resolve(part, attachments) for part in value]
+    if isinstance(value, dict):
+        return {key: _resolve(part, attachments) for key, part in value.items()}
+    return value

@@ -1,0 +1,118 @@
+"""lm-evaluation-harness: `samples_TASK_TIME.jsonl`, with the model named in `results_TIME.json`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
+from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.records import Message, Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import Source, decode
+
+_NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d\-:]+(?:\.\d+)?)\.json")
+_NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}
+_NOT_OUTCOMES = re.compile("_hash$|perplexity|bits_per_byte|brier_score|^bypass$")
+# A chat template's tokens give the model's family away.
+_TEMPLATE = re.compile(
+    r"(?:<\|im_start\|>|<start_of_turn>)(?:system|user|assistant|model)?|<\|start_header_id\|>\w+"
+    r"|<[|｜][\w▁]+[|｜]>|<(?:bos|eos|end_of_turn|/?s)>|\[/?INST\]|<</?SYS>>"
+)
+
+
+def recognise(source: Source, settings: ReadSettings) -> bool:
+    first = source.first[0] if isinstance(source.first, list) and source.first else source.first
+    return isinstance(first, dict) and {"doc_id", "arguments", "resps"} <= first.keys()
+
+
+def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    task, started, results = _run(source)
+    config = results.get("config") or {}
+    arguments = config.get("model_args") or {}
+    if isinstance(arguments, str):
+        arguments = dict(pair.partition("=")[::2] for pair in arguments.split(","))
+    model = results.get("model_name") or arguments.get("pretrained") or arguments.get("model") or ""
+    contestant = {key: arguments[key] for key in ("revision", "enable_thinking") if key in arguments}
+    if shots := (results.get("n-shot") or {}).get(task):
+        contestant["shots"] = shots
+    if results.get("chat_template"):
+        contestant["chat_template"] = True
+
+    filters: dict[str, None] = {}
+    seen = set()
+    for sample in source.records():
+        filters[name := sample.get("filter", "")] = None
+        # Before `filter` was logged, a document simply came again for each further one.
+        if name != (settings.filter or next(iter(filters))) or (not name and sample["doc_id"] in seen):
+            continue
+        seen.add(sample["doc_id"])
+        metrics = sample.get("metrics") or [key for key in sample if key not in _NOT_METRICS]
+        usable = [m for m in metrics if not _NOT_OUTCOMES.search(m) and as_score(sample.get(m)) is not None]
+        metric = choose_scorer(usable, source, settings)
+        requests = sample["arguments"]
+        if isinstance(requests, dict):
+            requests = [list(request.values()) for request in requests.values()]
+        answer, options = _answer(sample, requests, source)
+        sampling = requests[0][1] if len(requests[0]) > 1 and isinstance(requests[0][1], dict) else {}
+        yield Entry(
+            Transcript(
+                model=model,
+                benchmark=task,
+                item_id=str(sample["doc_id"]),
+                messages=(*_prompt(requests[0][0]), answer),
+                options=options,
+                target=as_text(sample.get("target")),
+                metadata=sample.get("doc") or {},
+            ),
+            as_score(sample[metric]) if metric else None,
+            run=str(source.path),
+            started=started,
+            settings=contestant | generation_settings(sampling),
+            question=json.dumps(sample["doc"], sort_keys=True) if sample.get("doc") else "",
+        )
+
+    source.place = ""
+    if not seen:
+        raise ValueError(f"it has no filter {settings.filter!r}; its filters are {', '.join(filters)}")
+    if len(filters) > 1 and not settings.filter:
+        first, *others = filters
+        source.note(f"The filter is {first!r}; set `filter` to use one of {', '.join(others)}")
+    if len(seen) < ((results.get("n-samples") or {}).get(task) or {}).get("effective", 0):
+        source.note("The file holds fewer samples than its results file counts, so it may be cut short")
+
+
+def _run(source: Source) -> tuple[str, str, dict[str, Any]]:
+    """The task, the time and the results file."""
+    if found := _NAME.match(source.path.name):
+        task, time = found.groups()
+        # With `--output_path NAME.json`, the results are in NAME_TIME.json.
+        names = [f"results_{time}.json", *sorted(p.name for p in source.path.parent.glob(f"*_{time}.json"))]
+        return task, time, next(filter(None, map(source.beside, names)), {})
+    # Up to 0.4.2: MODELARGS_TASK.jsonl beside results.json.
+    results = source.beside("results.json") or {}
+    tasks = [task for task in results.get("results", ()) if source.path.stem.endswith(f"_{task}")]
+    return max(tasks, key=len, default=source.path.stem), "", results
+
+
+def _prompt(context: Any) -> tuple[Message, ...]:
+    if isinstance(context, list) and context and isinstance(context[0], str):
+        context = context[0]
+    if isinstance(context, str) and re.match(r'\[\{"(role|content)"', context):
+        context = decode(context)
+    if isinstance(context, list):
+        return as_prompt(read_messages(context))
+    return (Message("user", _TEMPLATE.sub("", context).strip()),)
+
+
+def _answer(sample: Any, requests: list[Any], source: Source) -> tuple[Message, tuple[str, ...]]:
+    replies = sample["resps"][0]
+    if len(requests[0]) > 1 and isinstance(requests[0][1], str):
+        source.note("A log-likelihood task has no generated text; the likeliest option stands as the reply")
+        options = tuple(request[1].strip() for request in requests)
+        likelihoods = [float(response[0][0]) for response in sample["resps"]]
+        chosen = options[likelihoods.index(max(likelihoods))] if len(options) > 1 else ""
+        return Message("assistant", chosen), options
+    if len(replies) > 1:
+        source.note("Each item has several replies but one outcome; the first reply is read")
+    return reply(as_text(replies[0]) if len(requests[0]) > 1 else ""), ()

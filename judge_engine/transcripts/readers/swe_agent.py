@@ -1,0 +1,58 @@
+"""SWE-agent's `.traj` files. `history` gives the opening, and `trajectory` the steps."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from judge_engine.transcripts.messages import as_text, read_messages, reply
+from judge_engine.transcripts.readers.entry import Entry, generation_settings
+from judge_engine.transcripts.records import Message, ToolCall, Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import Source, decode
+
+# Running out of money, context or patience is the agent's own failure; these are not.
+_BROKEN = re.compile(r"exit_(api|error|environment_error)\b")
+
+
+def recognise(source: Source, settings: ReadSettings) -> bool:
+    return source.has("trajectory", "info") and isinstance(source.first["trajectory"], list)
+
+
+def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    log = source.first
+    config = log.get("replay_config") or {}
+    config = decode(config) if isinstance(config, str) else config
+    model = (config.get("agent") or {}).get("model") or {}
+    problem = config.get("problem_statement") or {}
+    history = [turn for turn in log.get("history") or () if not turn.get("is_demo")]
+    opening = read_messages(list(takewhile(lambda turn: turn["role"] != "assistant", history)))
+    status = as_text(log["info"].get("exit_status"))
+    yield Entry(
+        Transcript(
+            model=model.get("name") or "",
+            benchmark="",
+            item_id=problem.get("id") or source.path.name.partition(".traj")[0],
+            messages=(*opening, *_steps(log["trajectory"], history)),
+            metadata={"exit_status": status},
+        ),
+        errored=bool(_BROKEN.search(status)),
+        run=str(source.path),
+        settings=generation_settings(model | (model.get("completion_kwargs") or {})),
+    )
+
+
+def _steps(trajectory: list[Any], history: list[Any]) -> Iterator[Message]:
+    """Only `history` has structured calls and thinking, but it can lack a step, so match them by action."""
+    replies = [turn for turn in history if turn["role"] == "assistant"]
+    at = 0
+    for step in trajectory:
+        action = as_text(step.get("action")).strip()
+        told = Message("assistant")
+        if at < len(replies) and as_text(replies[at].get("action")).strip() == action:
+            told, at = read_messages(replies[at : at + 1])[0], at + 1
+        calls = told.tool_calls or ([ToolCall(action.split()[0], action)] if action else [])
+        text = as_text(step.get("thought", step.get("response")))
+        yield reply(text, told.reasoning, calls, told.reasoning_withheld)
+        if calls or step.get("observation"):
+            yield Message("tool", as_text(step.get("observation")))

@@ -1,0 +1,236 @@
+"""Plain tables and message lists: a conversation, or a prompt and a response, in each row.
+
+A row comes from CSV, Parquet, JSON Lines or a JSON list. A lone JSON object, such as the body of a request
+to OpenAI or Anthropic, is a table of one row.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from judge_engine.errors import suggest
+from judge_engine.transcripts.messages import as_text, content_text, read_messages, reply
+from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings
+from judge_engine.transcripts.records import Message, Transcript
+from judge_engine.transcripts.settings import ReadSettings
+from judge_engine.transcripts.source import MAX_RECORD_BYTES, NotALogError, Source, decode
+
+USUAL_NAMES = {
+    "model": ("model", "model_name", "request.model", "body.model"),
+    "benchmark": ("benchmark", "dataset"),
+    "item_id": ("item_id", "task_id", "instance_id", "question_id", "sample_id", "problem_id", "custom_id"),
+    "attempt": ("attempt", "trial", "epoch"),
+    "domain": ("domain",),
+    "correct": ("correct", "is_correct", "resolved", "passed", "reward", "score"),
+    "messages": ("messages", "conversation", "traj", "request.messages", "body.messages"),
+    "prompt": ("prompt", "question", "input", "problem"),
+    "response": ("response", "completion", "output", "choices.0.message"),
+    "reasoning": ("reasoning_content", "reasoning"),
+    "options": ("options",),
+    "target": ("target",),
+}
+_REQUEST_FIELDS = {"system", "instructions", "tools", "metadata", "choices", "request", "body"}
+
+
+def recognise(source: Source, settings: ReadSettings) -> bool:
+    return source.first is not None or _is_parquet(source) or bool(_delimiter(source))
+
+
+def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    rows = _rows(source)
+    first = next(rows, None)
+    if isinstance(first, dict) and "role" in first and "messages" not in first:
+        first = [first, *rows]  # The whole file is one conversation.
+        source.place = ""
+    if first is None:
+        raise NotALogError("a table without rows")
+    first = _as_row(first)
+    given = settings.columns.model_dump(exclude_none=True)
+    found = _columns(first, given)
+    if not (_is_conversation(_cell(first, found.get("messages"))) or {"prompt", "response"} <= found.keys()):
+        raise NotALogError("it has no `messages`, nor a `prompt` and a `response`; see `[data.columns]`")
+    for name in sorted(given.keys() - found.keys()):
+        raise ValueError(f"it has no column {given[name]!r} for `{name}`. {suggest(given[name], first)[:-1]}")
+    if "correct" not in given and found.get("correct", "correct").lower() != "correct":
+        source.note(f"The outcome is the column {found['correct']!r}")
+
+    shape, columns = first.keys(), found
+    for row in map(_as_row, chain([first], rows)):
+        if row.keys() != shape:
+            shape, columns = row.keys(), _columns(row, given) | found
+        for name in ("model", "item_id"):
+            if (name in columns) != (name in found) or (
+                name in found and _cell(row, found[name]) in (None, "")
+            ):
+                raise ValueError(f"`{name}` is given in some rows and not in others")
+        yield _entry(row, columns, source)
+
+
+def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> Entry:
+    cells = {name: _cell(row, column) for name, column in columns.items()}
+    outcome, attempt = cells.get("correct"), cells.get("attempt")
+    score = as_score(outcome)
+    if score is None and as_text(outcome).strip().lower() not in ("", "na", "n/a", "nan", "null", "none"):
+        raise ValueError(f"the outcome is {outcome!r}, where true, false or a number is needed")
+    options = _parsed(cells.get("options")) or ()
+    used = _REQUEST_FIELDS.union(column.partition(".")[0] for column in columns.values())
+    metadata = _parsed(row.get("metadata"))
+    item_id = _label(cells.get("item_id"))
+    if not item_id and source.path.name.endswith(".traj.json"):
+        item_id = source.path.name.removesuffix(".traj.json")
+    return Entry(
+        Transcript(
+            model=_label(cells.get("model")),
+            benchmark=_label(cells.get("benchmark")),
+            item_id=item_id,
+            attempt=1 if attempt in (None, "") else int(_label(attempt)),
+            domain=_label(cells.get("domain")),
+            messages=_messages(row, cells),
+            options=(options,) if isinstance(options, str) else tuple(map(as_text, _values(options))),
+            target=as_text(cells.get("target")),
+            metadata={k: v for k, v in row.items() if k not in used}
+            | (metadata if isinstance(metadata, dict) else {}),
+        ),
+        score,
+        errored=bool(row.get("error")) and as_score(row["error"]) != 0,
+        # A file that is one conversation is a run of its own, as an agent's trajectory is.
+        run="" if source.place else str(source.path),
+        settings=generation_settings(row),
+    )
+
+
+def _messages(row: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]:
+    request = next((row[key] for key in ("request", "body") if isinstance(row.get(key), dict)), row)
+    system = content_text(request.get("system") or request.get("instructions"))
+    messages = [Message("system", system)] if system else []
+    given = _parsed(cells.get("messages", cells.get("prompt")))
+    if "messages" in cells or _is_conversation(given):
+        messages += read_messages(given)
+        if messages and messages[-1].role == "assistant" and "messages" in cells:
+            return tuple(messages)
+    else:
+        messages.append(Message("user", as_text(cells["prompt"])))
+    response = cells.get("response")
+    if isinstance(response, dict):
+        response = _cell(response, "choices.0.message") or response.get("output") or response
+    if _is_conversation(response) or _is_conversation([response]):
+        messages += read_messages(response if isinstance(response, list) else [response])
+    elif "response" in cells and (response or "messages" not in cells):
+        reasoning = cells.get("reasoning")
+        messages.append(reply(as_text(response), reasoning if isinstance(reasoning, str) else ""))
+    return tuple(messages)
+
+
+def _columns(row: dict[str, Any], given: Mapping[str, str]) -> dict[str, str]:
+    """The row's column for each thing that it holds."""
+    spellings = {re.sub(r"[\s\-]+", "_", key.strip().lower()): key for key in row}
+    found = {}
+    for name, usual in USUAL_NAMES.items():
+        candidates = [given[name]] if name in given else [spellings.get(each, each) for each in usual]
+        if column := next((c for c in candidates if c in row or _cell(row, c) is not None), None):
+            found[name] = column
+    # An API's reply has an `id` too, which is new each time and names no item.
+    if not {"item_id"} & (found.keys() | given.keys()) and "id" in spellings and "usage" not in row:
+        found["item_id"] = spellings["id"]
+    return found
+
+
+def _cell(row: Any, column: str | None) -> Any:
+    if column is None or column in row:
+        return row.get(column)
+    for key in column.split("."):
+        if isinstance(row, list) and key.isdigit() and int(key) < len(row):
+            row = row[int(key)]
+        else:
+            row = row.get(key) if isinstance(row, dict) else None
+    return row
+
+
+def _is_conversation(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.match(r"""\s*\[\s*\{.*?["']role["']""", value, re.DOTALL))
+    turns = value if isinstance(value, list) else ()
+    return any(isinstance(t, dict) and ("role" in t or t.get("type") == "function_call") for t in turns)
+
+
+def _parsed(value: Any) -> Any:
+    """The list or object that a CSV cell holds as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        try:
+            return decode(value)
+        except ValueError:
+            return value
+    return value
+
+
+def _values(options: Any) -> Any:
+    return options.values() if isinstance(options, dict) else options
+
+
+def _label(value: Any) -> str:
+    """`1`, `1.0` and `"1"` are one name: a column with gaps is often saved as floats."""
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _as_row(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {"messages": value}
+
+
+def _rows(source: Source) -> Iterator[Any]:
+    if source.first is not None:
+        return source.records()
+    return _parquet_rows(source) if _is_parquet(source) else _csv_rows(source)
+
+
+def _is_parquet(source: Source) -> bool:
+    return source.head.startswith(b"PAR1") or source.path.suffix == ".parquet"
+
+
+def _parquet_rows(source: Source) -> Iterator[dict[str, Any]]:
+    import polars as pl
+
+    try:
+        batches = pl.scan_parquet(source.path, glob=False).collect_batches(chunk_size=512)
+        for number, row in enumerate((row for batch in batches for row in batch.iter_rows(named=True)), 1):
+            source.place = f"row {number}"
+            yield _without_nulls(row, keep=True)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"the Parquet data is truncated or corrupt ({error})") from error
+
+
+def _without_nulls(value: Any, keep: bool = False) -> Any:
+    """Parquet gives each nested object every field that any of them has."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(part) for key, part in value.items() if keep or part is not None}
+    return [_without_nulls(part) for part in value] if isinstance(value, list) else value
+
+
+def _delimiter(source: Source) -> str:
+    """The commonest separator in the header of a CSV or TSV file, or ""."""
+    header = source.head.partition(b"\n")[0].decode(errors="replace")
+    delimiter = max(",;\t", key=header.count)
+    named = {".csv", ".tsv"}.intersection(suffix.lower() for suffix in source.path.suffixes[-2:])
+    cells = {cell.strip(' "\r').lower() for cell in header.split(delimiter)}
+    return (
+        delimiter
+        if (named and header.strip()) or (len(cells) > 1 and cells & {"messages", "response"})
+        else ""
+    )
+
+
+def _csv_rows(source: Source) -> Iterator[dict[str, str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    # Escaped bytes become U+FFFD later; failing here would fail on a table that is no log at all.
+    with io.TextIOWrapper(source.open(), "utf-8", "surrogateescape", newline="") as file:
+        reader = csv.reader(file, delimiter=_delimiter(source), strict=True)
+        header = [name.strip() for name in next(csv.reader([file.readline()], delimiter=_delimiter(source)))]
+        source.place = "line 2"
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield dict(zip(header, cells + [""] * len(header), strict=False))
+                if len(cells) < len(header) or any(cells[len(header) :]):
+                    raise ValueError(f"the row has {len(cells)} cells, but the header has {len(header)}")
+            source.place = f"line {reader.line_num + 2}"
