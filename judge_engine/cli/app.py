@@ -19,12 +19,12 @@ app = typer.Typer(
 )
 app.command()(rank)
 app.command()(saturation)
+app.command()(simulate)
 
 
 @app.callback()
 def _commands() -> None:
     pass
-app.command()(simulate)
 
 
 def main() -> None:
