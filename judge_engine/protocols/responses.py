@@ -49,6 +49,14 @@ class Responses:
     def rows(self, models: Sequence[str]) -> list[int]:
         return [self.models.index(model) for model in models]
 
+    def count(self, cells: Mask, models: Sequence[str]) -> NDArray[np.intp]:
+        """For each item, how many of these models have their cell set."""
+        counts: NDArray[np.intp] = cells[self.rows(models)].sum(axis=0)
+        return counts
+
+    def chosen(self, mask: Mask) -> list[Item]:
+        return [self.items[column] for column in np.flatnonzero(mask)]
+
     def fit(self, models: Sequence[str], method: Literal["mode", "nuts"], seed: int) -> IrtFit:
         """Items fitted to these models alone, with the abilities of all. Tasks share equal fits."""
         key = (method, str(seed), *models)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -74,9 +73,11 @@ def build_tasks(
     if rated and (settings.period or settings.references):
         found.notes.append("A backtest measures capability on hard items; the capability column is not used.")
 
+    recorded = set(observed)
     for name in sorted(set(settings.domains) or domains):
         responses = Responses(index.filter(pl.col("domain") == name))
-        domain = _Domain(name, responses, settings, frozenset(observed), periods, found)
+        is_recorded = np.array([item in recorded for item in responses.items])
+        domain = _Domain(name, responses, settings, is_recorded, periods, found)
         for period in _target_periods(settings, periods):
             try:
                 if period or settings.references:
@@ -105,7 +106,8 @@ def expected_accuracy(items: pl.DataFrame, capability: Sequence[float] | Floats)
     if hard.is_empty():
         raise NotComputableError("Expected accuracy needs hard items, which only a backtest has.")
     curves = Items(*(hard[name].to_numpy() for name in "abc"))
-    return curves.probability(np.asarray(capability, dtype=float)).mean(axis=1)
+    accuracy: Floats = curves.probability(np.asarray(capability, dtype=float)).mean(axis=1)
+    return accuracy
 
 
 @dataclass(slots=True)
@@ -127,7 +129,7 @@ class _Domain:
     name: str
     responses: Responses
     settings: TaskSettings
-    recorded: frozenset[Item]
+    recorded: Mask
     periods: Mapping[str, str]
     found: _Found
 
@@ -141,41 +143,23 @@ class _Domain:
         fit = responses.fit(fitted, settings.irt, settings.seed)
         ability = dict(zip(responses.models, fit.ability.round(9), strict=True))
         strongest = sorted(references, key=lambda model: -ability[model])
-        deciders = references + targets if settings.easy_top == "all" else strongest[: settings.easy_top]
-        if settings.easy_top not in ("all", TOP, len(deciders)):
+        if settings.easy_top != "all" and settings.easy_top > len(references):
             raise NotComputableError(f"easy_top is {settings.easy_top}, with {len(references)} references.")
-
-        recorded = np.array([item in self.recorded for item in responses.items])
-        easy = responses.first_solved[responses.rows(deciders)].all(axis=0) | recorded
-        hard = responses.first_graded[responses.rows(deciders)].all(axis=0) & ~easy
-        if not easy.any():
-            raise NotComputableError(f"No item is easy: none was solved by all of {', '.join(deciders)}.")
-        if not hard.any():
-            raise NotComputableError(
-                f"No item is hard for {', '.join(deciders)}, so capability cannot be measured. "
-                "Add a harder benchmark, or predict from a capability column in the models table."
-            )
-
-        # The sample is drawn at the usual boundary and a stricter one only thins it: no new item is judged.
-        usual = responses.first_solved[responses.rows(strongest[:TOP])].all(axis=0) | recorded
-        difficulty = dict(compress(zip(responses.items, fit.items.b.tolist(), strict=True), usual))
-        order = sampling.by_difficulty(
-            {i: b for i, b in difficulty.items() if i not in self.recorded}, settings.seed
+        easy, hard = self._split(
+            references + targets if settings.easy_top == "all" else strongest[: settings.easy_top]
         )
-        sample = sampling.by_difficulty(
-            {i: b for i, b in difficulty.items() if i in self.recorded}, settings.seed
-        )
-        order, sample = sample + order, sample or order[: settings.items]
-        eligible = set(compress(responses.items, easy))
-        order, sample = ([item for item in items if item in eligible] for items in (order, sample))
 
         known = responses.ability_on(hard, fit.items)
-        tried = set(compress(responses.models, responses.first_graded[:, easy].any(axis=1)))
+        tried = {responses.models[m] for m in np.flatnonzero(responses.first_graded[:, easy].any(axis=1))}
         references = self._keep(period, references, known.keys(), "Left out, with no outcome on a hard item")
         references = self._keep(period, references, tried, "Left out, with no outcome on an easy item")
         targets = self._keep(period, targets, tried, "Left out, with no outcome on an easy item")
-        task = self._task(period, references, targets, known, strongest, order, sample)
+        _require_models(
+            references, "have both easy and hard items", targets, "has an outcome on an easy item"
+        )
+        drawn = self._draw_by_difficulty(fit.items.b, strongest[:TOP], easy)
         self._keep(period, targets, known.keys(), "Predicted without a truth, having no hard item")
+        task = self._task(period, references, targets, known, strongest, *drawn)
         self._describe(task, fit, easy, hard)
         return task
 
@@ -186,15 +170,20 @@ class _Domain:
         targets = [model for model in models if (model in named if named else model not in known)]
         _require_models(references, "have a capability", targets, "lacks a capability")
         strongest = sorted(references, key=lambda model: -known[model][0])
-        return self._task("", references, targets, known, strongest, *self._draw(references, targets))
+        if not self.responses.first_graded.any():
+            raise NotComputableError("Predictions use correct transcripts, and none says if it is correct.")
+        drawn = self._draw_by_benchmark(self.responses.first_solved, references, targets)
+        return self._task("", references, targets, known, strongest, *drawn)
 
     def rank(self) -> Task:
-        named = self.settings.targets
-        targets = [model for model in self.responses.models if model in named or not named]
+        """Rank the models on every first attempt, right or wrong."""
+        responses, named = self.responses, self.settings.targets
+        targets = [model for model in responses.models if model in named or not named]
         if len(targets) < 2:
             raise NotComputableError("Ranking needs transcripts of two models or more.")
-        order, sample = self._draw(targets, [])
-        return Task(job="rank", domain=self.name, targets=(*targets,), easy=(*order,), observed=(*sample,))
+        order, sample = self._draw_by_benchmark(responses.logged, targets, [])
+        easy = order[: np.count_nonzero((responses.count(responses.logged, targets) >= 2) | self.recorded)]
+        return Task(job="rank", domain=self.name, targets=(*targets,), easy=(*easy,), observed=(*sample,))
 
     def _by_date(self, period: str) -> tuple[list[str], list[str], list[str]]:
         """The references, the targets, and the models known by the end of the references' period."""
@@ -214,25 +203,54 @@ class _Domain:
         _require_models(references, "are named and have transcripts", targets, "is left to predict")
         return references, targets, references
 
-    def _draw(self, anchors: list[str], others: list[str]) -> tuple[list[Item], list[Item]]:
-        """Every item in sampling order, and the sample, where no difficulty is known.
+    def _split(self, deciders: list[str]) -> tuple[Mask, Mask]:
+        """The easy items, which all of these models solved at first attempt, and the hard ones."""
+        responses = self.responses
+        easy = (responses.count(responses.first_solved, deciders) == len(deciders)) | self.recorded
+        hard = (responses.count(responses.first_graded, deciders) == len(deciders)) & ~easy
+        if not easy.any():
+            raise NotComputableError(f"No item is easy: none was solved by all of {', '.join(deciders)}.")
+        if not hard.any():
+            raise NotComputableError(
+                f"No item is hard for {', '.join(deciders)}, so capability cannot be measured. "
+                "Add a harder benchmark, or predict from a capability column in the models table."
+            )
+        return easy, hard
 
-        Items that two anchors solved come first, so that other models can come and go without moving them.
-        Items that no two models solved allow no comparison: they come last and are never drawn.
+    def _draw_by_difficulty(self, b: Floats, top: list[str], easy: Mask) -> tuple[list[Item], list[Item]]:
+        """The easy items in sampling order, and the sample.
+
+        It is drawn at the usual boundary. A stricter one only thins it, so that no new item is judged.
         """
         responses, seed = self.responses, self.settings.seed
-        usable = responses.first_solved if responses.first_graded.any() else responses.logged
-        seen = responses.logged[responses.rows(anchors)].any(axis=0)
-        solved_by = (
-            usable[responses.rows(models)].sum(axis=0) >= 2 for models in (anchors, anchors + others)
+        usual = responses.count(responses.first_solved, top) == len(top)
+        recorded, others = (
+            sampling.by_difficulty(dict(zip(responses.chosen(mask), b[mask].tolist(), strict=True)), seed)
+            for mask in (self.recorded, usual & ~self.recorded)
         )
-        recorded = np.array([item in self.recorded for item in responses.items])
-        tiers = np.select([recorded, *solved_by], [0, 1, 2], 3)
-        order = sampling.by_benchmark(compress(responses.items, seen), seed)
-        order += sampling.by_benchmark(compress(responses.items, ~seen), seed)
+        eligible = set(responses.chosen(easy))
+        if not (sample := [item for item in recorded or others[: self.settings.items] if item in eligible]):
+            raise NotComputableError("None of the sampled items is easy. Raise items or lower easy_top.")
+        return [item for item in recorded + others if item in eligible], sample
+
+    def _draw_by_benchmark(
+        self, usable: Mask, anchors: list[str], others: list[str]
+    ) -> tuple[list[Item], list[Item]]:
+        """Every item in sampling order, and the sample, where no difficulty is known.
+
+        Items with usable transcripts of two anchors come first, so that other models can come and go without
+        moving them. Items that allow no comparison at all come last and are never drawn.
+        """
+        responses, seed = self.responses, self.settings.seed
+        comparable = (responses.count(usable, models) >= 2 for models in (anchors, anchors + others))
+        tiers = np.select([self.recorded, *comparable], [0, 1, 2], 3)
+        if not (size := self.recorded.sum() or min(self.settings.items, (tiers < 3).sum())):
+            raise NotComputableError("No item has usable transcripts of two models, so none can be compared.")
+        seen = responses.count(responses.logged, anchors) > 0
+        order = [
+            item for mask in (seen, ~seen) for item in sampling.by_benchmark(responses.chosen(mask), seed)
+        ]
         order.sort(key=dict(zip(responses.items, tiers.tolist(), strict=True)).__getitem__)
-        if not (size := recorded.sum() or min(self.settings.items, (tiers < 3).sum())):
-            raise NotComputableError("No item was solved by two models, so there is nothing to compare.")
         return order, order[:size]
 
     def _task(
@@ -246,11 +264,6 @@ class _Domain:
         sample: list[Item],
     ) -> Task:
         """Hand the references' capability to the task, and put the targets' aside."""
-        _require_models(
-            references, "have both easy and hard items", targets, "has an easy item to predict from"
-        )
-        if not sample:
-            raise NotComputableError("None of the sampled items is easy. Raise items or lower easy_top.")
         truth = [(self.name, period, model, *known[model]) for model in targets if model in known]
         self.found.truth += truth
         return Task(

@@ -151,4 +151,5 @@ def _rescale(items: Items, mean: Floats, mean_square: Floats) -> Items:
 
 
 def _sigmoid(logit: Floats) -> Floats:
-    return 1 / (1 + np.exp(-logit))
+    odds_against: Floats = np.exp(-logit)
+    return 1 / (1 + odds_against)
