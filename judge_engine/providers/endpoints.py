@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judge_engine.errors import InputError, MissingExtraError
@@ -16,13 +15,15 @@ from judge_engine.providers.settings import JudgeSettings
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
-    from httpx2 import Request
     from openai import AsyncOpenAI
 
     Client = AsyncOpenAI | AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex
 
-_NO_KEY = "no-key"
-"""Keeps an SDK from looking for a key of its own. It is removed from each request."""
+_PLATFORM_HEADERS = [
+    f"X-Stainless-{name}"
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+]
+"""The SDKs' telemetry, which costs time on every request."""
 
 
 class Endpoint(NamedTuple):
@@ -50,14 +51,10 @@ def _anthropic(sdk: Any, _settings: JudgeSettings, key: str | None, options: dic
 
 
 def _bedrock(sdk: Any, settings: JudgeSettings, key: str | None, options: dict[str, Any]) -> Any:
-    if not (key or os.environ.get("AWS_BEARER_TOKEN_BEDROCK") or find_spec("boto3")):
-        raise MissingExtraError("Signing requests to Bedrock", "bedrock")
     return sdk.AsyncAnthropicBedrock(api_key=key, aws_region=settings.region, open_telemetry=False, **options)
 
 
 def _vertex(sdk: Any, settings: JudgeSettings, key: str | None, options: dict[str, Any]) -> Any:
-    if not (key or (find_spec("google") and find_spec("google.auth"))):
-        raise MissingExtraError("Signing in to Vertex", "vertex")
     place = {"region": settings.region, "project_id": settings.project}
     return sdk.AsyncAnthropicVertex(access_token=key, open_telemetry=False, **place, **options)
 
@@ -105,6 +102,8 @@ class Connection:
     sdk: Any
     client: "Client" = field(repr=False)
     secrets: tuple[bytes, ...] = field(repr=False)
+    signs_in: bool
+    """The SDK finds the cloud's credentials as it sends."""
 
     def redact(self, content: bytes) -> bytes:
         """Some servers quote the key that they were given."""
@@ -114,32 +113,31 @@ class Connection:
 
 
 def connect(settings: JudgeSettings) -> Connection:
+    from judge_engine.providers.transport import NO_KEY, Transport
+
     endpoint, vendor = ENDPOINTS[settings.provider], on_vendor(settings)
     _refuse_ambient_url(settings, endpoint)
     variable = settings.api_key_env or (endpoint.key_variable if vendor else None)
-    key = _secret(variable) if variable else None if vendor else _NO_KEY
+    key = _secret(variable) if variable else None if vendor else NO_KEY
+    if key is None:
+        _require_sign_in(settings.provider)
     secret_headers = {name: _secret(source) for name, source in settings.extra_headers_env.items()}
 
-    import httpx2
-
     sdk = import_module(endpoint.sdk)
-    headers = dict.fromkeys(() if vendor else _ambient_headers(endpoint.sdk), sdk.omit)
-    http_client = sdk.DefaultAioHttpClient(
-        limits=httpx2.Limits(max_connections=settings.concurrency),
-        follow_redirects=False,
-        event_hooks={"request": [_drop_placeholder] if key == _NO_KEY else []},
+    headers = dict.fromkeys(
+        [*_PLATFORM_HEADERS, *(() if vendor else _ambient_headers(endpoint.sdk))], sdk.omit
     )
     options = {
         "base_url": url_of(settings),
         "default_headers": headers | settings.extra_headers | secret_headers,
-        "http_client": http_client,
+        "http_client": Transport(url_of(settings), settings.timeout_s),
         "max_retries": 0,
-        "timeout": httpx2.Timeout(settings.timeout_s, connect=min(settings.timeout_s, 30)),
+        "timeout": settings.timeout_s,
     }
     # A header's value may be "Bearer KEY". A short key, such as "EMPTY", may be an ordinary word too.
     words = {value.split()[-1] for value in (key, *secret_headers.values()) if value}
     secrets = tuple(word.encode() for word in words if len(word) >= 8)
-    return Connection(sdk, endpoint.make(sdk, settings, key, options), secrets)
+    return Connection(sdk, endpoint.make(sdk, settings, key, options), secrets, signs_in=key is None)
 
 
 def _refuse_ambient_url(settings: JudgeSettings, endpoint: Endpoint) -> None:
@@ -150,6 +148,13 @@ def _refuse_ambient_url(settings: JudgeSettings, endpoint: Endpoint) -> None:
             f"{endpoint.url_variable} is set, but only the study file says where transcripts go. "
             f"Give the judge a `base_url`: that server's, or \"{url_of(settings)}\" for the vendor's."
         )
+
+
+def _require_sign_in(provider: str) -> None:
+    try:
+        import_module({"bedrock": "boto3", "vertex": "google.auth"}[provider])
+    except ImportError:
+        raise MissingExtraError(f"Provider {provider!r} without `api_key_env`", provider) from None
 
 
 def _secret(variable: str) -> str:
@@ -166,9 +171,3 @@ def _ambient_headers(sdk: str) -> list[str]:
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
     names = [line.partition(":")[0].strip() for line in lines if ":" in line]
     return [*names, "OpenAI-Organization", "OpenAI-Project"] if sdk == "openai" else names
-
-
-async def _drop_placeholder(request: "Request") -> None:
-    for name in ("authorization", "api-key", "x-api-key"):
-        if request.headers.get(name, "").endswith(_NO_KEY):
-            del request.headers[name]

@@ -32,7 +32,7 @@ class Hosted:
         self._sdk = ENDPOINTS[settings.provider].sdk
         self._tariff = Tariff(settings, self._url)
         self.api = Messages(settings) if self._sdk == "anthropic" else _OPENAI_APIS[settings.api](settings)
-        self.host = urlsplit(self._url).netloc
+        self.host: str | None = urlsplit(self._url).netloc
         self.max_output_tokens = self.api.max_output_tokens
         self.identity = self._identity()
         if settings.provider in BATCHES:
@@ -80,11 +80,11 @@ class Hosted:
         post = self.connection.client.post
         with self.translating_errors():
             if self._settings.provider in BATCHES:
-                response = await post(self.api.path, cast_to=Response, content=content)
+                response = await post(self._url + self.api.path, cast_to=Response, content=content)
             else:
                 # The cloud clients move the model from the body to the path, so they need it decoded.
                 response = await post(self.api.path, cast_to=Response, body=msgspec.json.decode(content))
-        return self.read(response.content, request), self._quota(response.headers)
+        return self.read(response.content, request), self._quota(response.extensions["headers"])
 
     def read(self, content: bytes, request: Request | None) -> Reply:
         """The reply in a response with status 200. A batch's results come without their `request`."""
@@ -149,9 +149,18 @@ class Hosted:
         try:
             yield
         except sdk.APIStatusError as error:
-            raise self.error(error.status_code, error.response.content, error.response.headers) from None
+            raise self.error(
+                error.status_code, error.response.content, error.response.extensions["headers"]
+            ) from None
         except sdk.APIConnectionError as error:
-            raise _lost(error, self.host) from None
+            # Anthropic's SDK wraps whatever the transport raises.
+            raise error.__cause__ or error from None
+        except Exception as error:
+            if isinstance(error, ProviderError) or not self.connection.signs_in:
+                raise
+            # The clouds' libraries share no error type, and some raise a bare RuntimeError.
+            message = f"Could not sign in to {self._settings.provider}: {error}"
+            raise ProviderError(message, action="stop_judge", kind="authentication") from None
 
 
 def _truncated(prompt: str, usage: Usage) -> bool:
@@ -175,20 +184,3 @@ def _inside_200(answer: Answer, content: bytes) -> ProviderError:
     error.kind = "provider_error" if error.action == "retry" else error.kind
     error.maybe_billed = True
     return error
-
-
-def _lost(error: BaseException, host: str) -> ProviderError:
-    """A call is taken as billed unless no connection was made."""
-    import aiohttp
-
-    causes = [error]
-    while causes[-1].__cause__:
-        causes.append(causes[-1].__cause__)
-    unsent = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
-    cause = next((cause for cause in causes if isinstance(cause, aiohttp.ClientError)), causes[-1])
-    return ProviderError(
-        f"No reply from {host}: {getattr(cause, 'message', None) or cause}",
-        action="stop_judge" if isinstance(cause, aiohttp.ClientSSLError) else "retry",
-        kind="timeout" if isinstance(cause, TimeoutError) else "connection",
-        maybe_billed=not isinstance(cause, unsent),
-    )

@@ -65,7 +65,7 @@ class JudgeSettings(BaseModel):
     )
 
     provider: str
-    """`openai` (or a compatible server), `anthropic`, `azure`, `bedrock`, `vertex`, `simulated`, `recorded`."""
+    """`openai` (or compatible), `anthropic`, `azure`, `bedrock`, `vertex`, `simulated`, `recorded`."""
     model: str = ""
     """The provider's name for the model. Required, except by `recorded`."""
     file: Path | None = None

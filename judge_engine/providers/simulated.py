@@ -15,7 +15,7 @@ from judge_engine.simulation.judge import answer, count_tokens, embed, traits_of
 class Simulated:
     """Free, unless the settings give a price to rehearse with."""
 
-    host = None
+    host: str | None = None
 
     def __init__(self, settings: JudgeSettings) -> None:
         traits_of(settings.model)

@@ -86,7 +86,7 @@ class Answer(Struct, frozen=True):
 
 
 class Seen(Struct, frozen=True):
-    """A request as it arrived. `text` is all that the judge would read, and header names are in lower case."""
+    """A request as it arrived. `text` is all that the judge would read, and header names are lower case."""
 
     path: str
     headers: dict[str, str]
