@@ -5,6 +5,8 @@ from .providers.registry import register_provider as register_provider
 from .saturation.analysis import Saturation as Saturation
 from .saturation.settings import SaturationSettings as SaturationSettings
 from .simulation.server import serving as serving
+from .study.describe import describe as describe
+from .study.init import init as init
 from .study.rank import rank as rank
 from .study.saturation import track_saturation as track_saturation
 from .transcripts.corpus import corpus_from as corpus_from

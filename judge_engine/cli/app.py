@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from judge_engine.cli.describe import describe
+from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
 from judge_engine.cli.saturation import saturation
 from judge_engine.cli.simulate import simulate
@@ -17,6 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(init)
+app.command()(describe)
 app.command()(rank)
 app.command()(saturation)
 app.command()(simulate)

@@ -4,6 +4,7 @@ import sys
 
 if sys.version_info >= (3, 14):
     import zipfile
+
     from compression import zstd
 else:
     from backports import zstd

@@ -1,8 +1,12 @@
 """The keys of the study file's `[data]` table that say how logs are read."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from judge_engine.errors import InputError, suggest
 
 
 class Columns(BaseModel):
@@ -65,3 +69,28 @@ class ReadSettings(BaseModel):
     """The domain of logs that name none."""
     domains: dict[str, str] = {}
     """The domain of each benchmark. It overrides the log."""
+
+    @classmethod
+    def from_assignments(cls, assignments: Iterable[str]) -> Self:
+        """From texts such as `pass_score=0.5` and `columns.response=answer`. A repeated list key grows."""
+        values: dict[str, Any] = {}
+        for assignment in assignments:
+            key, equals, value = assignment.partition("=")
+            table, dot, name = key.partition(".")
+            if not equals:
+                raise InputError(f"{assignment!r} is not of the form KEY=VALUE.")
+            if table not in cls.model_fields:
+                raise InputError(f"Unknown key {table!r}. {suggest(table, cls.model_fields)}")
+            if table == "columns" and name not in Columns.model_fields:
+                raise InputError(f"Unknown key {key!r}. {suggest(name, Columns.model_fields)}")
+            if key in ("exclude", "scorer"):
+                values.setdefault(key, []).append(value)
+            elif dot and table in ("columns", "domains"):
+                values.setdefault(table, {})[name] = value
+            else:
+                values[key] = value
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}.") from None

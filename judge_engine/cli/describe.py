@@ -1,0 +1,75 @@
+"""`judge-engine describe`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import judge_engine
+from judge_engine.cli.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from judge_engine.study.describe import Description
+
+Paths = Annotated[list[Path], Argument(help="Log files, or folders of them.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A key of the study file's [data] table. May be repeated."),
+]
+
+_MODEL_COLUMNS = {
+    "attempts": "attempts",
+    "items": "items",
+    "accuracy": "accuracy",
+    "reasoning": "mean_reasoning_chars",
+    "messages": "mean_message_chars",
+    "calls": "mean_tool_call_chars",
+    "outputs": "mean_tool_output_chars",
+    "longest": "max_chars",
+    "withheld": "reasoning_withheld",
+}
+
+
+def describe(
+    paths: Paths,
+    json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
+    assignments: Assignments = None,
+) -> None:
+    """Show what the logs hold, and what was skipped."""
+    found = judge_engine.describe(paths, judge_engine.ReadSettings.from_assignments(assignments or ()))
+    if json:
+        print_json(found)
+    else:
+        _show(found)
+
+
+def _show(found: "Description") -> None:
+    formats = Counter(file["format"] for file in found.files)
+    outcomes = "none recorded" if found.correct is None else f"{found.correct:,} correct of {found.scored:,}"
+    say(f"Files       {', '.join(f'{count:,} {name}' for name, count in formats.most_common())}")
+    say(f"Models      {len(found.models):,}")
+    say(f"Attempts    {found.attempts:,}")
+    say(f"Outcomes    {outcomes}")
+    say(f"Tool calls  {found.tool_calls:,}")
+    say(f"Items       {found.items:,}: {found.items_shared:,} shared, {found.items_common:,} by every model")
+    if found.attempts:
+        say()
+        title = "Models, with mean characters by channel, and attempts whose reasoning was withheld"
+        print_table(title, ["model", *_MODEL_COLUMNS], map(_model_row, found.by_model))
+        columns = ["benchmark", "models", "items", "best", "fifth", "index", "level", "separates"]
+        title = "Saturation, on the items that each benchmark's five leaders share"
+        print_table(title, columns, ([row[name] for name in columns] for row in found.benchmarks))
+        for row in found.benchmarks:
+            say(f"{row['benchmark']}: {row['advice']}")
+    if found.skipped or found.notes:
+        say()
+    for file in found.skipped:
+        say(f"Skipped {file['path']}: {file['reason']}")
+    for note in found.notes:
+        say(f"Note: {note}")
+
+
+def _model_row(row: dict[str, Any]) -> list[object]:
+    cells = (round(row[key]) if key.startswith("mean_") else row[key] for key in _MODEL_COLUMNS.values())
+    return [row["model"] or "(unnamed)", *cells]
