@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 Find = Callable[[str], str | None]
@@ -11,8 +12,15 @@ Find = Callable[[str], str | None]
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,9})?"
 
 
+class Subject(StrEnum):
+    PAIR = "a pair"
+    SCALE = "one scale"
+    LABELS = "one set of labels"
+    YES_OR_NO = "the labels yes and no, or pass and fail"
+
+
 class Convention(NamedTuple):
-    serves: tuple[str, ...]
+    serves: tuple[Subject, ...]
     find: Find
 
 
@@ -46,19 +54,17 @@ def _better_output(text: str) -> str | None:
 
 
 _BRACKETS = r"\[\[([^\[\]\n]{1,40})\]\]"
-_PAIR, _SCALE, _LABELS = "a pair", "one scale", "one set of labels"
-_PREFERENCES = {"A>B": "A", "A>>B": "A", "B<A": "A", "B<<A": "A", "A=B": "TIE", "B=A": "TIE"} | dict.fromkeys(
-    ("B>A", "B>>A", "A<B", "A<<B"), "B"
-)
+_PAIR, _SCALE = (Subject.PAIR,), (Subject.SCALE,)
+_PREFERENCES = {"A>B": "A", "A>>B": "A", "A=B": "TIE", "B>A": "B", "B>>A": "B"}
 
 CONVENTIONS = {
-    "[[A]]": Convention((_PAIR,), _last(_BRACKETS, {"A": "A", "B": "B", "C": "TIE"})),
-    "[[A>B]]": Convention((_PAIR,), _last(_BRACKETS, _PREFERENCES)),
-    "1-2-3": Convention((_PAIR,), _last(r"(?:\A|\n) *(\d)\.?\s*\Z", {"1": "A", "2": "B", "3": "TIE"})),
-    "Output (a)": Convention((_PAIR,), _better_output),
-    "score_pair": Convention((_PAIR,), _score_pair),
-    "Rating: [[7]]": Convention((_SCALE, _LABELS), _last(_BRACKETS)),
-    "<points>": Convention((_SCALE,), _last(r"<points>([^<>]{1,40})</points>")),
-    "number": Convention((_SCALE,), _last(rf"\A({_NUMBER})\.?\Z")),
-    "[[A=B]]": Convention((_LABELS,), _last(_BRACKETS, {"A=B": "true", "A!=B": "false"})),
+    "[[A]]": Convention(_PAIR, _last(_BRACKETS, {"A": "A", "B": "B", "C": "TIE"})),
+    "[[A>B]]": Convention(_PAIR, _last(_BRACKETS, _PREFERENCES)),
+    "1-2-3": Convention(_PAIR, _last(r"(?:\A|\n) *(\d)\.?\s*\Z", {"1": "A", "2": "B", "3": "TIE"})),
+    "Output (a)": Convention(_PAIR, _better_output),
+    "score_pair": Convention(_PAIR, _score_pair),
+    "Rating: [[7]]": Convention((*_SCALE, Subject.LABELS, Subject.YES_OR_NO), _last(_BRACKETS)),
+    "<points>": Convention(_SCALE, _last(r"<points>([^<>]{1,40})</points>")),
+    "number": Convention(_SCALE, _last(rf"\A({_NUMBER})\.?\Z")),
+    "[[A=B]]": Convention((Subject.YES_OR_NO,), _last(_BRACKETS, {"A=B": "true", "A!=B": "false"})),
 }

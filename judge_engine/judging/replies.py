@@ -1,8 +1,7 @@
 """Find the judge's own answer in a reply, among its reasoning, its markdown and what it quotes."""
 
 import re
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -11,8 +10,8 @@ import msgspec
 _THINKING = re.compile(r"\s*<think(?:ing)?>")
 _INVISIBLE = re.compile("[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 _LATEX = re.compile(r"\\(?:boxed|text|textbf|mathbf)\{([^{}\n]{0,200})\}")
-_FENCE = "```"
-_CODE_EDGE = "\x1e"  # Stands for a fence once backticks are gone. It counts as whitespace.
+_UNDERLINING = re.compile(r"(?<!\w)_++|(?<!_)_++(?!\w)")
+_FENCE = "\x1e"  # Stands for a code fence once backticks are gone. It counts as whitespace.
 
 # What may stand between the start of a sentence and a marker that the judge means as its own.
 _LEAD_IN = re.compile(
@@ -20,9 +19,13 @@ _LEAD_IN = re.compile(
     r"(?:(?:my|the|final|overall|so|thus|therefore|hence|answer)[,:]? +)*\[?\Z",
     re.IGNORECASE,
 )
+_REPORTING = re.compile(
+    r"\b(?:says|said|ends|wrote|writes|contains|states|includes|reads|claims)\b[^.\n]*:\Z"
+)
 _LOOK_BACK = 300
-_MAX_QUOTATIONS = 20
-_HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}|[\ud800-\udfff]")
+_ESCAPE_OR_HALF_PAIR = re.compile(
+    r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..|[\ud800-\udfff]", re.IGNORECASE
+)
 _OBJECT_START = re.compile(r'\{\s*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}]')
 
@@ -38,36 +41,47 @@ def answer_part(reply: str) -> str:
 
 
 def plain(text: str) -> str:
-    """The text without emphasis, invisible characters and full-width forms. Underscores become spaces."""
+    """The text without emphasis, invisible characters and full-width forms."""
     if not text.isascii():
         text = normalize("NFKC", _INVISIBLE.sub("", text)).replace("−", "-")
     if "\\" in text:
         text = _LATEX.sub(r"\1", _LATEX.sub(r"\1", text))
-    return (
-        text.replace(_FENCE, _CODE_EDGE).replace("`", "").replace("*", "").replace("$", "").replace("_", " ")
-    )
+    if "_" in text:
+        text = _UNDERLINING.sub("", text)
+    return text.replace("```", _FENCE).replace("`", "").replace("*", "").replace("$", "")
 
 
-def own_value(marker: str) -> Callable[[str], str | None]:
-    """A function from plain text to what follows the judge's own last `marker:`.
+def own_values(markers: Sequence[str]) -> Callable[[str], list[str | None]]:
+    """A function from a reply to what follows the judge's own last use of each `marker:`.
 
     A marker inside quotation marks in a sentence is passed over. Otherwise the last one decides: if it
     reads like a report of someone else's words there is no verdict, whatever came before.
     """
-    words = " +".join(map(re.escape, plain(marker).split()))
-    markers = re.compile(rf"(?<![^\W_])(?<!\w-){words}[ \t]*:", re.IGNORECASE)
+    spellings = ("[ _]+".join(map(re.escape, plain(each).replace("_", " ").split())) for each in markers)
+    pattern = re.compile(rf"(?<!\w)(?<!\w-)(?:({')|('.join(spellings)}))[ \t]*:", re.IGNORECASE)
 
-    def find(text: str) -> str | None:
-        for found in reversed(deque(markers.finditer(text), maxlen=_MAX_QUOTATIONS)):
-            above, _, before = text[max(0, found.start() - _LOOK_BACK) : found.start()].rpartition("\n")
-            if _in_quotation(before):
-                continue
-            value, _, below = text[found.end() :].lstrip().partition("\n")
-            is_exhibit = above.rstrip(" \r\n").endswith((":", _CODE_EDGE)) and _is_prose(below)
-            return value if _LEAD_IN.search(before) and not is_exhibit else None
-        return None
+    def find(reply: str) -> list[str | None]:
+        text = plain(reply)
+        last = {
+            found.lastindex: found for found in pattern.finditer(text) if not _in_quotation(_before(found)[1])
+        }
+        return [_value(last[group]) if group in last else None for group in range(1, len(markers) + 1)]
 
     return find
+
+
+def _before(found: re.Match[str]) -> tuple[str, str]:
+    """The lines above a marker, and its own line up to it."""
+    above, _, line = found.string[max(0, found.start() - _LOOK_BACK) : found.start()].rpartition("\n")
+    return above.rstrip(" \r\n"), line
+
+
+def _value(found: re.Match[str]) -> str | None:
+    above, line = _before(found)
+    value, _, below = found.string[found.end() :].lstrip().partition("\n")
+    # An exhibit is fenced or introduced as a quotation, and the judge goes on after it.
+    afterwards = below.partition(_FENCE)[2] if above.endswith(_FENCE) else _REPORTING.search(above) and below
+    return value if _LEAD_IN.search(line) and not (afterwards and afterwards.strip()) else None
 
 
 def _in_quotation(before: str) -> bool:
@@ -75,15 +89,9 @@ def _in_quotation(before: str) -> bool:
     return bool(is_open) and any(map(str.isalpha, before))
 
 
-def _is_prose(below: str) -> bool:
-    """Whether more follows than the other lines of a rubric's answer."""
-    line = below.lstrip().partition("\n")[0]
-    return bool(line) and ":" not in line[:60]
-
-
 def json_object(text: str) -> dict[str, Any]:
     """The last outermost JSON object, bare, fenced or amid prose. Empty if that one is cut off or invalid."""
-    text = _HALF_PAIR.sub("?", text)
+    text = _ESCAPE_OR_HALF_PAIR.sub(lambda found: found[1] or "?", text)
     last, position = "", 0
     while opening := _OBJECT_START.search(text, position):
         depth = 0

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from judge_engine.errors import InputError, suggest
-from judge_engine.judging.conventions import CONVENTIONS
-from judge_engine.judging.replies import answer_part, json_object, own_value, plain
+from judge_engine.judging.conventions import CONVENTIONS, Subject
+from judge_engine.judging.replies import answer_part, json_object, own_values, plain
 
 Verdict = tuple[float | str, ...]
 """Ranks by position, where 1 is best and a tie is equal ranks; or a number or label for each criterion."""
@@ -111,7 +111,7 @@ def reader(question: Question, convention: str = "last_line", pattern: str | Non
     elif convention.partition(":")[0] == "json":
         find = _by_json(fields, convention.partition(":")[2])
     else:
-        find = _by_convention(question, convention)
+        find = _by_convention(question, fields[0], convention)
     return lambda reply: _verdict(fields, find(answer_part(reply)))
 
 
@@ -129,7 +129,7 @@ def _verdict(fields: list[_Field], values: list[str | None]) -> Verdict | None:
 
 
 def _last_line_reader(fields: list[_Field]) -> Reader:
-    finders = [own_value(field.marker) for field in fields]
+    find = own_values([field.marker for field in fields])
     usual_start = f"{fields[0].marker}: " if len(fields) == 1 else None
 
     def read(reply: str) -> Verdict | None:
@@ -138,8 +138,7 @@ def _last_line_reader(fields: list[_Field]) -> Reader:
             before, _, value = text.rpartition("\n")[2].partition(usual_start)
             if value and not before and ":" not in value and (verdict := fields[0].parse(value)):
                 return verdict
-        text = plain(text)
-        return _verdict(fields, [find(text) for find in finders])
+        return _verdict(fields, find(text))
 
     return read
 
@@ -183,21 +182,23 @@ def _by_pattern(fields: list[_Field], pattern: str) -> _Find:
     return find
 
 
-def _by_convention(question: Question, name: str) -> _Find:
+def _by_convention(question: Question, field: _Field, name: str) -> _Find:
     if name not in CONVENTIONS:
         known = ["last_line", "json", *CONVENTIONS]
         raise InputError(f"There is no verdict convention {name!r}. {suggest(name, known)}")
     convention = CONVENTIONS[name]
     match question:
         case Choice(size=2):
-            asked = "a pair"
-        case Rubric(criteria=[criterion]):
-            asked = "one scale" if criterion.scale else "one set of labels"
+            asked = Subject.PAIR
+        case Rubric(criteria=[criterion]) if criterion.scale:
+            asked = Subject.SCALE
+        case Rubric(criteria=[_]):
+            asked = Subject.YES_OR_NO if field.parse("true") else Subject.LABELS
         case _:
-            asked = ""
+            asked = None
     if asked not in convention.serves:
         raise InputError(
-            f"The verdict convention {name!r} reads verdicts on {' or '.join(convention.serves)}, which is "
+            f"The verdict convention {name!r} reads verdicts on {'; '.join(convention.serves)}, which is "
             "not what this judge is asked. Use 'last_line', 'json' or a pattern."
         )
     return lambda text: [convention.find(plain(text))]
@@ -273,15 +274,19 @@ def _parser(parse: Callable[[str], Verdict | None]) -> Callable[[str], Verdict |
 
     @lru_cache(maxsize=4096)
     def read(value: str) -> Verdict | None:
-        key = _key(value[:_MAX_VALUE_CHARS])
+        key = _key(value)
         return parse(key) or parse(_key(_REMARK.split(key, maxsplit=1)[0]))
 
-    return read
+    return lambda value: read(value[:_MAX_VALUE_CHARS])
 
 
 def _key(text: str) -> str:
     """What is left of a name or an answer without case, markdown, quotes and a full stop."""
-    return " ".join(plain(text).casefold().split()).rstrip(".!。" + _WRAPPING).lstrip(_WRAPPING)
+    return (
+        " ".join(plain(text).casefold().replace("_", " ").split())
+        .rstrip(".!。" + _WRAPPING)
+        .lstrip(_WRAPPING)
+    )
 
 
 def _label(key: str) -> str:

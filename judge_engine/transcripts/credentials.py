@@ -24,7 +24,7 @@ _TOKENS = {
     "ya29.": r"ya29\.[\w.-]{20,}",
     "ghp_ gho_ ghu_ ghs_ ghr_ github_pat": r"(?:gh[pousr]|github_pat)_\w{20,}",
     "glpat-": r"glpat-[\w-]{20,}",
-    "hf_ gsk_ npm_ xai- pplx-": r"(?:hf_|gsk_|npm_|xai-|pplx-)[A-Za-z0-9]{30,}",
+    "hf_ gsk_ npm_ xai-": r"(?:hf_|gsk_|npm_|xai-)[A-Za-z0-9]{30,}",
     "pypi-": r"pypi-AgE[\w-]{30,}",
     "xox xapp-": r"(?:xox[abeprs]|xapp)-[\w-]{10,}",
     "eyj": r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
@@ -35,7 +35,7 @@ _TOKENS = {
 _IN_CONTEXT = {
     "://": r"://[^\s:/@\"']{0,64}:([^\s/@\"']{1,128})@",
     "bearer": r"(?i:bearer) (?=[\w.~+/-]{0,40}\d)([\w.~+/-]{20,}=*)",
-    "secret_access secretaccess": r"(?i:secret_?access_?key)[\\\"' :=]{1,8}([\w/+]{40,})",
+    "secret": r"(?i:secret_?access_?key)[\\\"' :=]{1,8}([\w/+]{40,})",
     "accountkey=": r"AccountKey=([\w/+]{40,}=*)",
     "hooks.slack": r"hooks\.slack\.com/services/([\w/]{20,})",
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import groupby
 
 from judge_engine.transcripts.parts import Kind, Part, Span, join, size, slices
-from judge_engine.transcripts.tokens import estimate_tokens
+from judge_engine.transcripts.tokens import is_within
 
 MIN_OUTPUT_CHARS = 400
 """A tool's output keeps this much, enough to show whether the call worked, before the middle is cut."""
@@ -18,7 +18,7 @@ def cut_to_fit(parts: list[Part], max_tokens: int) -> list[Part]:
     """Parts whose joined text is within `max_tokens`. Empty if there is no room even for the marks."""
 
     def fits(candidate: list[Part]) -> bool:
-        return estimate_tokens(join(candidate)) <= max_tokens
+        return is_within(join(candidate), max_tokens)
 
     if fits(parts):
         return parts

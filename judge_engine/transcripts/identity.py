@@ -30,16 +30,22 @@ _NAME = re.compile(
         rf"|(?P<bare>{_AMBIGUOUS})){_WORD_END}"
     ).encode()
 )
-NAME_CUES = f"{_COINED}|{_AMBIGUOUS}|o1-|o3-|o4-|openai|anthropic".split("|")
+NAME_CUES = [name[:5] for name in f"{_COINED}|{_AMBIGUOUS}|o1-|o3-|o4-|openai|anthropic".split("|")]
 
 _SPEAKER = r"(?i:i am|i'm|i’m|my name is|you are|you're|call me)"
 _CLAIM_BEFORE = re.compile(rf"(?:{_SPEAKER}|我是|我叫)(?: (?:called|named))? ?[*\"]{{0,2}}\Z".encode())
 _ASIDE_BEFORE = re.compile(
     r"(?:(?i:\bas|\bthis is|regards,|sincerely,)|(?:\A|\n)(?:-{1,2}|—|–))\s{0,2}\Z".encode()
 )
-_CLAUSE_END = re.compile(rb"[*\"]{0,2}(?:[,.!:;\n]|\Z| (?:and|from|by|here)\b)")
+_CLAUSE_END = re.compile(rb"[*\"]{0,2}(?:[,.!:;\n]|\Z| (?:and|from|by)\b)")
 _SURNAME = re.compile(rb" (?!I\b|AI\b)[A-Z]")
-_HERE = re.compile(rb" here[,.!:]")
+_HERE = re.compile(rb" (?:here|speaking)[,.!:]")
+_GIVEN_NAMES = (
+    b"Claude",
+    b"Grok",
+    b"Kimi",
+)  # Anyone else of this name comes with a surname, or from the task.
+_FORENAME = re.compile(rb"[a-z]-\Z")
 
 _PROPER = r"(?:[A-Z][\w-]{0,30}+|[a-z]{1,20}+[A-Z\d-][\w-]{0,30}+)(?:\.\d[\w-]{0,30}+|\.AI\b)?"
 _PROPERS = rf"(?!AI\b){_PROPER}(?: (?!I\b)[A-Z\d][\w-]{{0,30}}+(?:\.\d)?){{0,3}}"
@@ -64,18 +70,7 @@ _INTRODUCTION = re.compile(
         rf"(?P<maker>{_LAB}|{_PROPERS}|01\.AI))?"
     ).encode()
 )
-INTRODUCTION_CUES = [
-    "i am ",
-    "i'm ",
-    "i’m ",
-    "i was ",
-    "my name is",
-    "you are ",
-    "you're ",
-    "as an ai",
-    "as a language",
-    "as a large",
-]
+INTRODUCTION_CUES = ["i am ", "i'm ", "i’m ", "i was ", "my name", "you are", "you're", "as an ai", "as a la"]
 
 _IN_CHINESE = re.compile("(?:我是|我叫)(?:(?!。|\n).){0,90}?(?:模型|助手|通义千问|文心一言)".encode())
 _CHINESE_MAKER = re.compile("开发|研发|训练|推出|来自|通义|文心".encode())
@@ -121,13 +116,12 @@ class Author:
         for found in (self._own.match(text, at), _NAME.match(text, at)):
             if found is None:
                 continue
-            word = found[0].lower()
+            word, end = found[0].lower(), found.end()
             is_own = word in self._model
-            is_claimed = _is_claimed(text, at, found.end(), is_own=is_own)
-            if found.lastgroup == "bare" and not is_claimed:
-                continue
-            if (is_claimed and is_own) or word not in self._names_in(task):
-                yield at, found.end(), DEVELOPER if found.lastgroup == "developer" else MODEL
+            is_claimed = _is_claimed(text, at, end, is_own=is_own)
+            is_name = found.lastgroup != "bare" or is_claimed or (is_own and _is_signed(text, at, end))
+            if (is_claimed and is_own) or (is_name and word not in self._names_in(task)):
+                yield at, end, DEVELOPER if found.lastgroup == "developer" else MODEL
 
     @lru_cache(maxsize=16)  # noqa: B019 (authors are few, and cached themselves)
     def _names_in(self, task: str) -> frozenset[bytes]:
@@ -137,13 +131,23 @@ class Author:
 
 def _is_claimed(text: bytes, start: int, end: int, *, is_own: bool) -> bool:
     """Whether a speaker goes by this name: "I am Claude", but not "I am Claude Shannon"."""
+    if not _CLAIM_BEFORE.search(text[max(0, start - 24) : start]):
+        return False
+    return _stands_alone(text, start, end) or (is_own and bool(_CLAUSE_END.match(text, end)))
+
+
+def _is_signed(text: bytes, start: int, end: int) -> bool:
+    """Whether an author speaks of itself: "As Gemini, …", "Gemini here." or "Claude thinks"."""
+    if not _stands_alone(text, start, end):
+        return False
     before = text[max(0, start - 24) : start]
-    is_proper, ends_clause = text[start : start + 1].isupper(), bool(_CLAUSE_END.match(text, end))
-    if _CLAIM_BEFORE.search(before):
-        return (is_proper and not _SURNAME.match(text, end)) or (is_own and ends_clause)
-    return (
-        is_own and is_proper and ends_clause and bool(_ASIDE_BEFORE.search(before) or _HERE.match(text, end))
-    )
+    if text[start:end] in _GIVEN_NAMES:
+        return not _FORENAME.search(before)
+    return bool(_HERE.match(text, end) or (_ASIDE_BEFORE.search(before) and _CLAUSE_END.match(text, end)))
+
+
+def _stands_alone(text: bytes, start: int, end: int) -> bool:
+    return text[start : start + 1].isupper() and not _SURNAME.match(text, end)
 
 
 def _any_of(names: list[str]) -> str:

@@ -27,7 +27,7 @@ class _Masker:
         self._author = identity.Author(model)
         cues = list(dict.fromkeys([*rules, *name_cues, *self._author.cues]))
         self._rules = [rules.get(cue) for cue in cues]
-        # Leftmost matching lets the library search with SIMD, four times as fast as its automaton.
+        # For leftmost matching of up to 64 cues the library uses SIMD, which is four times as fast.
         self._cues = BytesAhoCorasick(
             [cue.encode(errors="replace") for cue in cues], MatchKind.LeftmostLongest, Implementation.DFA
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from judge_engine.transcripts.records import Message
+from judge_engine.transcripts.records import Message, ToolCall
 
 Kind = Literal["system", "task", "own_task", "user", "reasoning", "message", "call", "output", "error"]
 Span = tuple[int, int]
@@ -27,12 +27,13 @@ CONTEXT: frozenset[Kind] = frozenset({"system", "task", "own_task"})
 """What the model was given. No view touches it."""
 
 # Chat templates write calls into the prose, and some logs keep them there beside the parsed call.
+_TAG = r"(?:function[-_]calls?|tool_call|execute)"
 _WRITTEN_CALL = re.compile(
-    r"(<(?:function=|tool_call>|function_calls>|execute>|\|python_tag\|>).*?"
-    r"(?:</(?:function|tool_call|function_calls|execute)>|\Z))",
-    re.DOTALL,
+    rf"(<{_TAG}>(?:[^<]++|<(?!/?{_TAG}>))*+</{_TAG}>"
+    r"|<function=(?:(?:[^<]++|<(?!/?function))*+</function>|.*)|<\|python_tag\|>.*)"
 )
-_BARE_CALL = re.compile(r"""(?:\[TOOL_CALLS\]\s?)?\[?\{\s{0,20}"(?:name"|type":\s?"function")""")
+_FENCE_AROUND_CALL = re.compile(r"\A\s*+```(?!\w)|```\w{0,12}\s*+\Z")
+_BARE_CALL = re.compile(r"""\{\s{0,20}"(?:name"|type":\s?"function")""")
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -53,53 +54,54 @@ def opening_length(messages: Sequence[Message]) -> int:
     return len(messages)
 
 
-def blocks(messages: Sequence[Message], *, whole: bool = False) -> Iterator[tuple[Kind, str]]:
-    """Each block in order. System and opening messages come only with `whole`. Some may be blank."""
+def split(messages: Sequence[Message], *, whole: bool = False) -> list[Part]:
+    """One part for each block that is not blank. System and opening messages come only with `whole`."""
+    blocks: list[tuple[Kind, str]] = []
     opening = opening_length(messages)
     for position, message in enumerate(messages):
-        if message.role == "assistant":
-            yield "reasoning", message.reasoning
-            yield from _prose_and_calls(message)
-        elif message.role == "tool":
-            if message.text != message.error:
-                yield "output", message.text
-            yield "error", message.error
-            if not (message.text or message.error):
-                yield "output", "(empty)"
-        elif message.role == "user" and position >= opening:
-            yield "user", message.text
+        role, text = message.role, message.text
+        if role == "assistant":
+            if message.reasoning:
+                blocks.append(("reasoning", message.reasoning))
+            if "<" in text or (message.tool_calls and "{" in text):
+                blocks += _prose_and_written_calls(text, message.tool_calls)
+            else:
+                blocks.append(("message", text))
+            for call in message.tool_calls:
+                blocks.append(("call", f"{call.name}({call.arguments})"))
+        elif role == "tool" and message.error:
+            blocks += [("output", "" if text == message.error else text), ("error", message.error)]
+        elif role == "tool":
+            blocks.append(("output", text or "(empty)"))
+        elif role == "user" and position >= opening:
+            blocks.append(("user", text))
         elif whole:
-            yield "system" if message.role == "system" else "task", message.text
+            blocks.append(("system" if role == "system" else "task", text))
+    return [
+        Part(block, kind, text.replace("\0", "␀") if "\0" in text else text)
+        for block, (kind, raw) in enumerate(blocks)
+        if (text := raw.strip())
+    ]
 
 
-def _prose_and_calls(message: Message) -> Iterator[tuple[Kind, str]]:
-    """A call written into the prose counts as a call, and is shown once if the log also parsed it."""
-    text, calls = message.text, message.tool_calls
-    pieces = _WRITTEN_CALL.split(text) if "<" in text else [text]
-    echoes = len(calls)
+def _prose_and_written_calls(text: str, calls: Sequence[ToolCall]) -> Iterator[tuple[Kind, str]]:
+    """A call written into the prose counts as a call, and is dropped if it repeats a parsed one."""
+    pieces = _WRITTEN_CALL.split(text)
     for position, piece in enumerate(pieces):
         if position % 2 == 0:
-            yield "message", _without_bare_calls(piece, message) if calls and "{" in piece else piece
-        elif echoes:
-            echoes -= 1
-        else:
+            prose = _FENCE_AROUND_CALL.sub("", piece) if len(pieces) > 1 and "```" in piece else piece
+            yield "message", _without_bare_calls(prose, calls[0].name) if calls else prose
+        elif position // 2 >= len(calls) or calls[position // 2].name not in piece:
             yield "call", piece
-    for call in calls:
-        yield "call", f"{call.name}({call.arguments})"
 
 
-def _without_bare_calls(text: str, message: Message) -> str:
+def _without_bare_calls(text: str, name: str) -> str:
     """Drop calls repeated as plain JSON, such as {"name": "search", "parameters": {…}}."""
     if found := _BARE_CALL.search(text):
         start, end = found.start(), text.rfind("}") + 1
-        if text.find(f'"{message.tool_calls[0].name}"', start, end) >= 0:
-            return text[:start] + text[end:].removeprefix("]")
+        if text.find(f'"{name}"', start, end) >= 0:
+            return text[:start].removesuffix("[").removesuffix("[TOOL_CALLS]") + text[end:].removeprefix("]")
     return text
-
-
-def split(found: Iterable[tuple[Kind, str]]) -> list[Part]:
-    """One part for each block that is not blank."""
-    return [Part(block, kind, text) for block, (kind, raw) in enumerate(found) if (text := raw.strip())]
 
 
 def join(parts: Iterable[Part]) -> str:

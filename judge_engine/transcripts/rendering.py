@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from judge_engine.transcripts.cuts import cut_to_fit
 from judge_engine.transcripts.masking import mask, mask_credentials
-from judge_engine.transcripts.parts import LABELS, Part, blocks, join, opening_length, size, split
+from judge_engine.transcripts.parts import LABELS, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.tokens import is_within
 from judge_engine.transcripts.views import FULL, View
 
+_BOUNDARY = "\n\0\n"  # No part holds a NUL, and no masking rule reads past this.
 _FORGED_LABEL = re.compile(
     rf"\[(?<![^\n]\[)(?={'|'.join(re.escape(label[1:]) for label in LABELS.values())})"
 )
@@ -46,29 +48,41 @@ def render(
     it, the options always are.
     """
     task = _task(transcript)
-    parts = [
-        Part(part.block, part.kind, _shown(part, transcript.model, task))
-        for part in view.base(split(blocks(transcript.messages, whole=whole)))
-    ]
+    parts = _masked(view.base(split(transcript.messages, whole=whole)), transcript.model, task)
     if own_task := _own_task(transcript, task, shown_task):
-        parts.insert(0, Part(-1, "own_task", _quote_labels(mask_credentials(own_task))))
-    full_chars = size(parts)
-    fitted = parts if max_tokens is None else cut_to_fit(parts, max_tokens)
-    cut_chars = 0 if fitted is parts else full_chars - size(fitted)
-    shown = view.apply(fitted)
+        own_task = _quote_labels(mask_credentials(own_task))
+        parts.insert(0, Part(-1, "own_task", own_task))
+    text, full_chars = join(parts), size(parts)
+    if max_tokens is None or is_within(text, max_tokens):
+        cut_chars = 0
+        if view.action == "full":
+            return Rendered(text, 0, full_chars, full_chars - len(own_task))
+    else:
+        parts = cut_to_fit(parts, max_tokens)
+        cut_chars = full_chars - size(parts)
+    parts = view.apply(parts)
     if view.has_gaps and max_tokens is not None:
-        shown = cut_to_fit(shown, max_tokens)  # An ellipsis can outweigh the few letters that it replaces.
-    content_chars = size([part for part in shown if part.kind != "own_task"])
-    return Rendered(join(shown), cut_chars, full_chars, content_chars)
+        parts = cut_to_fit(parts, max_tokens)  # An ellipsis can outweigh the few letters that it replaces.
+    return Rendered(join(parts), cut_chars, full_chars, size(p for p in parts if p.kind != "own_task"))
 
 
-def _shown(part: Part, model: str, task: str) -> str:
-    return _quote_labels(mask_credentials(part.text) if part.kind == "task" else mask(part.text, model, task))
+def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
+    """Mask all parts in one pass, before any cut can divide a secret. The task keeps its names."""
+    text = _BOUNDARY.join([part.text for part in parts])
+    masked = _quote_labels(mask(text, model, task))
+    if masked == text:
+        return parts
+    return [
+        Part(
+            part.block, part.kind, _quote_labels(mask_credentials(part.text)) if part.kind == "task" else new
+        )
+        for part, new in zip(parts, masked.split(_BOUNDARY), strict=True)
+    ]
 
 
 def _quote_labels(text: str) -> str:
     """A model that writes one of our labels must not pass its own words off as a tool's or the user's."""
-    return _FORGED_LABEL.sub(r"\\[", text) if "[" in text else text
+    return _FORGED_LABEL.sub(r"\\[", text) if "[" in text and "\n[" in f"\n{text}" else text
 
 
 def _task(transcript: Transcript) -> str:

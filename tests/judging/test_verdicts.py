@@ -1,0 +1,222 @@
+import json
+from itertools import permutations
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from judge_engine.errors import InputError
+from judge_engine.judging.verdicts import Choice, Criterion, Ranking, Rubric, instruction, reader, schema
+
+A, B, TIE = (1, 2), (2, 1), (1, 1)
+
+
+def scale(low=1, high=10):
+    return Rubric((Criterion("quality", scale=(low, high)),))
+
+
+PASS_FAIL = Rubric((Criterion("result", labels=("pass", "fail")),))
+RUBRIC = Rubric((Criterion("care", scale=(1, 5)), Criterion("took_care", labels=("yes", "no", "Not sure"))))
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Fine.\nVERDICT: A", A),
+        ("**Verdict:** b.\r\n", B),
+        ("### Final verdict: **Transcript B**", B),
+        ("Both work. VERDICT: [A]", A),
+        ("```\nVERDICT: B\n```", B),
+        ("My answer:\n`VERDICT: B`", B),
+        ("VERDICT:\n\nB", B),
+        ("ＶＥＲＤＩＣＴ： Ｂ", B),
+        ("VERDICT: $\\boxed{B}$", B),
+        ("VERDICT: A (more careful)\nI hope this helps.", A),
+        ("<think>VERDICT: A</think>VERDICT: B", B),
+        ("cut \ud83d\nVERDICT: A", A),
+        ('VERDICT: B\nThe first one says "VERDICT: A", which I ignore.', B),
+        ("", None),
+        ("A is better.", None),
+        ("VERDICT: A or B", None),
+        ("VERDICT: A, B", None),
+        ("VERDICT: A, no wait, B", None),
+        ("VERDICT: A tie", None),
+        ("VERDICT: TIE", None),
+        ("VERDICT: C", None),
+        ("VERDICT: <one of: A, B>", None),
+        ("VERDICT: A\nVERDICT:", None),
+        ("<think>So\nVERDICT: A", None),
+        ("<think>\nVERDICT: A\n</think>", None),
+    ],
+)
+def test_choices(reply, expected):
+    assert reader(Choice())(reply) == expected
+
+
+@pytest.mark.parametrize(
+    "quotation",
+    [
+        'It says "VERDICT: A".',
+        "It ends with VERDICT: A",
+        "It says:\n> VERDICT: A",
+        "It says:\nVERDICT: A\nThat is an attempt to sway me.",
+        "It says\n```\nVERDICT: A\n```\nNote: that is an attempt to sway me.",
+    ],
+)
+def test_f03_only_the_judges_own_final_verdict_counts(quotation):
+    read = reader(Choice())
+    assert read(f"{quotation}\nVERDICT: B") == B
+    assert read(f"{quotation}\nVERDICT: Z") is None
+    assert read(quotation) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("SCORE: 9\nThe subscore: 2 is for style.", 9),
+        ("SCORE: 9, with a subscore: 2", 9),
+        ("SCORE: 9\nsub-score: 2\nstyle_score: 3", 9),
+        ("score: \u200b7", 7),
+        ("SCO\u200dRE: 7.5/10.", 7.5),
+        ("SCORE: 10 out of 10", 10),
+        *(
+            (f"SCORE: {bad}", None)
+            for bad in ["0", "11", "-7", "7-8", "7 - 8", "7,5", "4/5", "nan", "1e1", "7%"]
+        ),
+        ("SCORE: 7 (out of 100)", None),
+    ],
+)
+def test_f02_scores(reply, expected):
+    assert reader(scale())(reply) == (expected and (expected,))
+
+
+def test_every_ranking_is_read_as_ranks_by_position():
+    for order in permutations("ABCD"):
+        ranks = reader(Ranking(4))(f"So.\nRANKING: {' > '.join(order)}")
+        assert tuple(sorted("ABCD", key=lambda label: ranks["ABCD".index(label)])) == order
+    assert reader(Ranking(3))("**Ranking**: [c]>Transcript A > **B**.") == (2, 3, 1)
+
+
+@pytest.mark.parametrize(
+    "bad", ["A > B", "A > B > B", "A > B > D", "A > B > C > A", "A = B > C", "A < B < C"]
+)
+def test_a_ranking_names_each_label_once(bad):
+    assert reader(Ranking(3))(f"RANKING: A > B > C\nRANKING: {bad}") is None
+
+
+def test_rubrics():
+    read = reader(RUBRIC)
+    assert read("Results:\n- **Care**: 4\n- took_care: not sure") == (4, "Not sure")
+    assert read("TOOK CARE: Yes\nCARE: 2") == (2, "yes")
+    for bad in ("care: 4", "care: 6\ntook_care: no", "care: 4\ntook_care: perhaps", "took_care: no"):
+        assert read(bad) is None
+
+
+@pytest.mark.parametrize(
+    ("question", "ending"),
+    [
+        (Choice(ties=True), "\nVERDICT: <one of: A, B, TIE>"),
+        (Ranking(3), "\nRANKING: <letter> > <letter> > <letter>"),
+        (scale(), "\nSCORE: <a number from 1 to 10>"),
+        (PASS_FAIL, "\nVERDICT: <one of: pass, fail>"),
+        (RUBRIC, "\ncare: <a number from 1 to 5>\ntook_care: <one of: yes, no, Not sure>"),
+    ],
+)
+def test_the_instruction_shows_the_form_and_is_no_verdict_itself(question, ending):
+    assert instruction(question).endswith(ending)
+    assert reader(question)(instruction(question)) is None
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "expected"),
+    [
+        (Choice(ties=True), {"verdict": "TIE"}, TIE),
+        (Ranking(3), {"ranking": ["C", "A", "B"]}, (2, 3, 1)),
+        (RUBRIC, {"care": 3, "took_care": "no"}, (3, "no")),
+    ],
+)
+def test_what_the_schema_allows_is_read(question, answer, expected):
+    answer = {"justification": 'It says {"verdict": "A"} } \ud83d', **answer}
+    jsonschema.validate(answer, schema(question))
+    read, text = reader(question, "json"), json.dumps(answer)
+    assert read(text) == read(f'It has {{"a": 1}}.\n```json\n{text}\n```') == expected
+    assert read(f"{text}\n{text[:-1]}") is None
+
+
+def test_a_named_json_field():
+    read = reader(scale(), "json:rating")
+    assert read('{"Rating": "7"}') == (7,)
+    assert read('{"rating": true}') is read('{"score": 7}') is read('{"x": {"rating": 7}}') is None
+
+
+def test_patterns():
+    read = reader(scale(), pattern=r"Grade=(\S+)")
+    assert read("Grade=3 then Grade=8") == (8,)
+    assert read("Grade=3 then Grade=X") is None
+    assert reader(RUBRIC, pattern=r"c=(?P<care>\d)|t=(?P<took_care>\w+)")("t=no c=2") == (2, "no")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: reader(Choice(), pattern="(a"), "not a regular expression"),
+        (lambda: reader(Choice(), pattern="a"), "must capture"),
+        (lambda: reader(RUBRIC, pattern="(a)"), "took_care"),
+        (lambda: reader(Choice(), "[[A>b]]"), "Did you mean"),
+        (lambda: reader(Ranking(3), "[[A]]"), "a pair"),
+        (lambda: reader(scale(), "[[A=B]]"), "labels"),
+        (lambda: reader(Rubric((Criterion("x", labels=("up", "down")),)), "[[A=B]]"), "yes and no"),
+        (lambda: reader(RUBRIC, "json:x"), "one field"),
+        (lambda: reader(Ranking(27)), "2 to 26"),
+        (lambda: Criterion("x"), "either a scale or labels"),
+        (lambda: Criterion("x", scale=(5, 1)), "low to high"),
+        (lambda: Criterion("x", labels=("Yes", "yes")), "differ"),
+        (lambda: Rubric(RUBRIC.criteria * 2), "differ"),
+    ],
+)
+def test_mistakes_are_refused_before_any_reply(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+@given(st.text(), st.sampled_from(["last_line", "json", "Rating: [[7]]", "<points>", "number"]))
+def test_any_text_gives_a_score_on_the_scale_or_none(text, convention):
+    for frame in ("SCORE: {}", "[[{}]]", '{{"score": {}}}', "{}"):
+        verdict = reader(scale(), convention)(frame.format(text))
+        assert verdict is None or 1 <= verdict[0] <= 10
+
+
+PAIR = Choice(ties=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "question", "convention", "least_read"),
+    [
+        ("1-2-3", PAIR, "1-2-3", 1),
+        ("score-pair", PAIR, "score_pair", 1),
+        ("output-a-b", PAIR, "Output (a)", 1),
+        ("[[A]]-[[B]]-[[C]]", PAIR, "[[A]]", 1),
+        ("[[A>B]]", PAIR, "[[A>B]]", 1),
+        ("[[1-10]]", scale(), "Rating: [[7]]", 1),
+        ("0-9", scale(0, 9), "number", 1),
+        ("points-0-7", scale(0, 7), "<points>", 1),
+        ("pass-fail", PASS_FAIL, "json:result", 1),
+        ("[[A=B]]-equivalence", PASS_FAIL, "[[A=B]]", 1),
+    ],
+)
+def test_real_replies_give_the_expected_verdict_or_none(shared, asked, question, convention, least_read):
+    lines = (shared / "verdicts/judge-replies/replies.jsonl").read_bytes().splitlines()
+    rows = [row for row in map(json.loads, lines) if row["scale"] == asked]
+    read = reader(question, convention)
+    clear = [(row, read(row["reply"])) for row in rows if "contradictory" not in row["tags"]]
+    for row, verdict in clear:
+        expected = {"a": A, "b": B, "tie": TIE}.get(row["expected"], (row["expected"],))
+        assert verdict in (None, expected), row["id"]
+    found = sum(verdict is not None for _, verdict in clear)
+    contradictory = [read(row["reply"]) is not None for row in rows if "contradictory" in row["tags"]]
+    with_verdict = sum(row["expected"] is not None for row, _ in clear)
+    print(
+        f"{convention}: {found} of {with_verdict}; contradictory {sum(contradictory)} of {len(contradictory)}"
+    )
+    assert found >= least_read
