@@ -144,8 +144,7 @@ def _patterns(root: PurePath, files: list[PurePath]) -> Iterator[str]:
     for level in range(min(depths) - 1):
         below = "*/" * (min(depths) - level - 2) if len(depths) == 1 else "**/"
         yield f"{root.name}/{'*/' * level}{{model}}/{below}*"
-    ending = os.path.commonprefix([file.name[::-1] for file in files])[::-1]
-    yield "{model}" + ending[ending.find(".") :] if "." in ending else "{model}"
+    yield "{model}" + re.sub(r".*?((\.\w+)?(\.gz|\.zst)?)$", r"\1", files[0].name, count=1)
 
 
 def _can_compare(corpus: Corpus) -> bool:

@@ -4,6 +4,7 @@
 as a tool, holds only a filtered copy of one that was handed off to, and may have been trimmed to fit.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -14,11 +15,19 @@ from judge_engine.transcripts.messages import content_text
 Turn = dict[str, Any]
 
 
+class _Scope(NamedTuple):
+    """Where in a sample an event happened."""
+
+    caller: str | None = None
+    """The id of the enclosing tool call. None for the main agent."""
+    in_agent: bool = False
+    scoring: bool = False
+
+
 class _Generation(NamedTuple):
     turn: Turn
     event: dict[str, Any]
     caller: str | None
-    """The id of the tool call that ran the sub-agent. None for the main agent."""
     results: dict[str, Turn]
 
 
@@ -26,8 +35,13 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
     """The sample's messages, with each missing turn put back once, where it happened."""
     messages: list[Turn] = resolve(sample.get("messages") or [])
     generations, handoffs = _generations(sample["events"], model)
-    places = {key: at for at, turn in enumerate(messages) for key in _keys(turn)}
-    anchors = [next((places[key] for key in _keys(made.turn) if key in places), None) for made in generations]
+    generations = [made._replace(turn=resolve(made.turn)) for made in generations]
+    anchors = _anchors(generations, messages)
+    for made, anchor in zip(generations, anchors, strict=True):
+        if anchor is not None and _thoughts(made.turn) and not _thoughts(messages[anchor]):
+            content = messages[anchor]["content"]
+            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            messages[anchor] = messages[anchor] | {"content": _thoughts(made.turn) + blocks}
     if None not in anchors and not handoffs:
         return messages
 
@@ -48,20 +62,22 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
             while cursor + 1 < len(messages) and messages[cursor + 1]["role"] == "tool":
                 cursor += 1
             continue
-        turn = resolve(made.turn)
+        turn = made.turn
         calls = [call["id"] for call in turn.get("tool_calls") or ()]
         if made.caller is None and not calls and any(_said(turn) in text for text in unclaimed):
             continue  # A solver quoted or edited this reply, or it is a simulated user's.
         into = after[cursor] if made.caller is None else nested[made.caller]
-        if into:
-            into += resolve([turn for turn in _feedback(made.event, pool) if turn.get("id") not in known])
-        known.update(turn.get("id") for turn in into[-8:])
+        feedback = [said for said in _feedback(made.event, pool) if into and said.get("id") not in known]
+        known.update(said.get("id") for said in feedback)
+        into += resolve(feedback)
         into.append(turn)
         found = (made.results.get(c) or results.get(c) for c in calls if made.caller or c not in answered)
         into += resolve(list(filter(None, found)))
 
     copies = _handoff_copies(messages, handoffs, nested, main)
-    turns = after[-1] + [t for at, own in enumerate(messages) for t in [own][at in copies :] + after[at]]
+    turns = after[-1]
+    for at, turn in enumerate(messages):
+        turns += after[at] if at in copies else [turn, *after[at]]
     return list(_with_sub_agents(turns, nested, handoffs))
 
 
@@ -70,49 +86,74 @@ def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[
     generations: list[_Generation] = []
     handoffs: set[str] = set()
     awaited: dict[str, _Generation] = {}
-    # For each span: the tool call it lies in, whether an agent runs there, and whether it is scoring.
-    spans: dict[str | None, tuple[str | None, bool, bool]] = {}
+    spans: dict[str | None, _Scope] = {}
+    # A tool's event does not name its span, which is the last one opened under the tool's name.
+    opened: dict[str, str] = {}
 
-    def walk(events: list[Any], outer: tuple[str | None, bool, bool]) -> None:
+    def walk(events: list[Any], outer: _Scope) -> None:
         ending: dict[str, Any] = {}
         for event, following in pairwise([*events, ending]):
             kind, variety = event["event"], event.get("type")
-            span = event.get("parent_id" if kind == "span_begin" else "span_id")
-            caller, in_agent, scoring = spans.get(span, outer)
-            if kind == "span_begin":
-                is_agent = variety == "agent" or (in_agent and variety != "tool")
-                spans[event["id"]] = caller, is_agent, scoring or variety in ("scorer", "scorers", "scanner")
-            elif kind == "step" and variety == "scorer":  # Logs from before spans.
+            scope = spans.get(event.get("parent_id" if kind == "span_begin" else "span_id"), outer)
+            if kind == "step" and variety == "scorer":  # In logs from before spans, scoring comes last.
                 return
-            elif kind == "tool" and not scoring:
+            if kind == "span_begin":
+                scoring = scope.scoring or variety in ("scorer", "scorers", "scanner")
+                spans[event["id"]] = _Scope(scope.caller, scope.in_agent or variety == "agent", scoring)
+                if variety == "tool":
+                    opened[event["name"]] = event["id"]
+            elif kind == "tool" and not scope.scoring:
                 if made := awaited.pop(event["id"], None):
                     result = {"content": _result_content(event.get("result")), "error": event.get("error")}
                     made.results[event["id"]] = {"role": "tool", "tool_call_id": event["id"], **result}
                 if event.get("agent"):
                     handoffs.add(event["id"])
-                if span is not None:
-                    spans[span] = event["id"], False, False
-                walk(event.get("events") or [], (event["id"], bool(event.get("agent")), False))
-            elif kind == "model" and not scoring and not event.get("utility") and not event.get("error"):
-                if not (choices := event["output"].get("choices")):
-                    continue
-                turn = choices[0]["message"]
-                calls = turn.get("tool_calls") or ()
-                summary = (following.get("event"), following.get("type")) == ("compaction", "summary")
-                if (event["model"] == model or (in_agent and caller)) and (calls or not summary):
-                    generations.append(made := _Generation(turn, event, caller, {}))
-                    awaited.update((call["id"], made) for call in calls)
+                if span := opened.pop(event["function"], None):
+                    spans[span] = _Scope(event["id"])
+                walk(event.get("events") or [], _Scope(event["id"], in_agent=event["id"] in handoffs))
+            elif kind == "model" and not scope.scoring and (turn := _reply(event, following)):
+                if event["model"] == model or (scope.in_agent and scope.caller):
+                    generations.append(made := _Generation(turn, event, scope.caller, {}))
+                    awaited.update((call["id"], made) for call in turn.get("tool_calls") or ())
 
-    walk(events, (None, False, False))
+    walk(events, _Scope())
     return generations, handoffs
+
+
+def _reply(event: Any, following: Any) -> Turn | None:
+    """The turn that a model event gave, unless it failed or was housekeeping."""
+    choices = event["output"].get("choices")
+    if not choices or event.get("error") or event.get("utility"):
+        return None
+    turn: Turn = choices[0]["message"]
+    summarised = (following.get("event"), following.get("type")) == ("compaction", "summary")
+    overflowed = choices[0].get("stop_reason") == "model_length"
+    return None if overflowed or (summarised and not turn.get("tool_calls")) else turn
 
 
 def _result_content(result: Any) -> Any:
     return result if isinstance(result, str | list) else [result] if isinstance(result, dict) else str(result)
 
 
+def _anchors(generations: list[_Generation], messages: list[Turn]) -> list[int | None]:
+    """Where each reply stands among the messages, if it does."""
+    places = {key: at for at, turn in enumerate(messages) for key in _keys(turn)}
+    anchors = [next((places[key] for key in _keys(made.turn) if key in places), None) for made in generations]
+    # An edited reply has a new id, as when `react` turns its last call into text. Its place and words remain.
+    claimed = set(anchors)
+    replies = [at for at, turn in enumerate(messages) if turn["role"] == "assistant"]
+    limit = len(messages)
+    for number, made in reversed(list(enumerate(generations))):
+        if anchors[number] is None and made.caller is None and (earlier := bisect_left(replies, limit)):
+            at = replies[earlier - 1]
+            if at not in claimed and _said(made.turn) in _said(messages[at]):
+                anchors[number] = at
+        limit = limit if (anchor := anchors[number]) is None else anchor
+    return anchors
+
+
 def _keys(turn: Turn) -> list[str]:
-    """What identifies a reply: its id, or its calls' where it was edited or the log is older than ids."""
+    """What identifies a reply: its id and its calls' ids, as far as the log has them."""
     if turn["role"] != "assistant":
         return []
     return list(filter(None, [turn.get("id"), *(call.get("id") for call in turn.get("tool_calls") or ())]))
@@ -122,6 +163,12 @@ def _said(turn: Turn) -> str:
     content = turn["content"]
     texts = [content] if isinstance(content, str) else [b["text"] for b in content if b["type"] == "text"]
     return "\n".join(texts).strip()
+
+
+def _thoughts(turn: Turn) -> list[Any]:
+    """A reply's reasoning, which editing it can drop."""
+    blocks = turn["content"] if isinstance(turn["content"], list) else ()
+    return [block for block in blocks if block["type"] == "reasoning"]
 
 
 def _feedback(event: Any, pool: list[Turn]) -> list[Turn]:
@@ -142,7 +189,7 @@ def _handoff_copies(
     for at, turn in enumerate(messages):
         call = turn.get("tool_call_id") if turn["role"] == "tool" else None
         if call in handoffs and call in nested:
-            retold = list(_texts(call, nested))
+            retold = [text for own in nested[call] if own["role"] != "assistant" and (text := _said(own))]
         elif at in main or call in own_calls:
             retold = None
         elif retold is not None and (
@@ -152,10 +199,6 @@ def _handoff_copies(
     return copies
 
 
-def _texts(call: str, nested: dict[str, list[Turn]]) -> Iterator[str]:
-    return filter(None, (_said(turn) for turn in nested[call] if turn["role"] != "assistant"))
-
-
 def _with_sub_agents(turns: list[Turn], nested: dict[str, list[Turn]], handoffs: set[str]) -> Iterator[Turn]:
     for turn in turns:
         call = turn.get("tool_call_id") if turn["role"] == "tool" else None
@@ -163,16 +206,20 @@ def _with_sub_agents(turns: list[Turn], nested: dict[str, list[Turn]], handoffs:
         if call in handoffs:
             yield from (turn, *inner)
             continue
-        if inner and inner[-1]["role"] == "tool" and _said(inner[-1]) == _said(turn):
-            inner.pop()  # The sub-agent's answer is the call's result, which follows.
-        elif inner and not inner[-1].get("tool_calls") and _said(inner[-1]) == _said(turn):
-            last = inner.pop()
-            if isinstance(last["content"], list) and (
-                rest := [b for b in last["content"] if b["type"] != "text"]
-            ):
-                inner.append(last | {"content": rest})
-        yield from (*inner, turn)
+        yield from (*_without_answer(inner, _said(turn) if inner else ""), turn)
     # A sub-agent that was cut off by a limit returned no result to stand before.
     for turn in turns[-1:]:
         for call_made in turn.get("tool_calls") or ():
             yield from _with_sub_agents(nested.pop(call_made["id"], []), nested, handoffs)
+
+
+def _without_answer(turns: list[Turn], answer: str) -> list[Turn]:
+    """A sub-agent's turns less its closing words, which its caller gets again as the tool's result."""
+    if turns and turns[-1]["role"] == "tool" and answer.endswith(_said(turns[-1])):
+        turns = turns[:-1]
+    if not turns or turns[-1]["role"] != "assistant" or not answer.startswith(_said(turns[-1])):
+        return turns
+    *earlier, last = turns
+    blocks = last["content"] if isinstance(last["content"], list) else []
+    rest = [block for block in blocks if block["type"] != "text"]
+    return [*earlier, last | {"content": rest}] if rest or last.get("tool_calls") else earlier
