@@ -1,3 +1,8 @@
+from .engine.maintenance import cache_stats as cache_stats
+from .engine.maintenance import export_cache as export_cache
+from .engine.maintenance import forget_batches as forget_batches
+from .engine.maintenance import import_cache as import_cache
+from .engine.maintenance import prune_cache as prune_cache
 from .errors import InputError as InputError
 from .errors import JudgeEngineError as JudgeEngineError
 from .protocols.predict import register_protocol as register_protocol

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from judge_engine.cli.cache import cache
 from judge_engine.cli.describe import describe
 from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
@@ -23,6 +24,7 @@ app.command()(init)
 app.command()(describe)
 app.command()(rank)
 app.command()(saturation)
+app.add_typer(cache, name="cache")
 app.command()(simulate)
 
 

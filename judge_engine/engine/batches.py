@@ -25,6 +25,8 @@ _SLOWEST_POLL_S = 60.0
 LISTED_WITHIN_S = 10.0
 """How long a batch may take to appear in the provider's list after its submission began."""
 
+_MISSING = ProviderError("The batch ended without a result for this request.", action="retry", kind="missing")
+
 
 class Batcher:
     def __init__(self, lane: Lane, feed: Feed, api: Batches) -> None:
@@ -45,7 +47,8 @@ class Batcher:
                     await lane.connect()
                 line = api.encode(job.entry_key, job.call.build())
                 if len(line) >= api.max_bytes:
-                    self._feed.finish(job, "too_large", "The request is larger than a whole batch may be.")
+                    message = "The request is larger than a whole batch may be."
+                    self._feed.finish(job, ProviderError(message, action="fail_item", kind="too_large"))
                     continue
                 if len(self._jobs) >= api.max_requests or self._bytes + len(line) >= api.max_bytes:
                     await self._submit()
@@ -70,7 +73,7 @@ class Batcher:
         try:
             await patiently(lane.journal.write, note)
             await patiently(run.budget.open_batch, note.tag, sum(self._reserved))
-            lane.awaits_batches = not run.detach
+            lane.submitting = True
             self._clear()
             try:
                 batch_id = await _persist(lane, partial(self._start, lines, note.tag))
@@ -81,6 +84,7 @@ class Batcher:
             if batch_id is not None:
                 await patiently(lane.journal.write, replace(note, ids=[batch_id]))
         finally:
+            lane.submitting = False
             run.claims.drop(note.tag)
         for job in jobs:
             self._feed.park(job, note.tag)
@@ -112,8 +116,8 @@ class Collector:
         """Look often at a new batch, and less often as it ages."""
         lane, look_at = self._lane, 0.0
         while self._feed.unfinished:
-            parked = [note.since for tag in self._feed.parked if (note := lane.journal.notes.get(tag))]
-            if self._feed.parked and time.time() >= look_at:
+            parked = [note.since for tag in lane.parked if (note := lane.journal.notes.get(tag))]
+            if lane.parked and time.time() >= look_at:
                 await self.collect()
                 age_s = time.time() - max(parked, default=time.time())
                 look_at = time.time() + min(_SLOWEST_POLL_S, age_s / 5)
@@ -122,11 +126,23 @@ class Collector:
     async def collect(self) -> None:
         lane, run = self._lane, self._lane.run
         await patiently(lane.journal.refresh)
-        for tag in {*lane.journal.notes, *self._feed.parked}:
-            wanted = run.detach or tag in self._feed.parked or await patiently(run.budget.ledger.has, tag)
+        for tag in {*lane.journal.notes, *lane.parked}:
+            wanted = (
+                run.detach
+                or tag in lane.parked
+                or await patiently(run.budget.ledger.balance, tag) is not None
+            )
             if wanted and tag in await patiently(run.claims.take, [tag]):
                 try:
                     await self._collect(tag)
+                except ProviderError as error:
+                    if error.kind != "not_found":
+                        raise
+                    lane.halt(
+                        "stopped",
+                        f"The provider does not know an open batch: {error} Collect it with the key that "
+                        "submitted it, or give it up with `judge-engine cache prune --open-batches`.",
+                    )
                 finally:
                     run.claims.drop(tag)
         await patiently(run.claims.flush)
@@ -138,13 +154,16 @@ class Collector:
         if note is not None and note.cost_usd is None:
             await lane.connect()
             if (errors := await self._fetch(note)) is None:
-                lane.awaits_batches = not run.detach
                 return
+            for key, error in errors.items():
+                if error.action == "stop_judge":
+                    lane.halt("stopped", str(error))
+                elif error.action == "fail_item":
+                    lane.rejected[key] = error
         if note := lane.journal.notes.get(tag):
             await self._close(note)
-        if jobs := self._feed.parked.pop(tag, None):
+        if jobs := lane.parked.pop(tag, None):
             await self._return(jobs, errors)
-        lane.awaits_batches = bool(self._feed.parked)
         run.money.ring()
 
     async def _fetch(self, note: Note) -> dict[str, ProviderError] | None:
@@ -195,10 +214,9 @@ class Collector:
     async def _close(self, note: Note) -> None:
         """Settle and delete. The note of another run's batch stays, to tell that run the cost."""
         lane, budget, cost_usd = self._lane, self._lane.run.budget, note.cost_usd or 0.0
-        ours = await patiently(budget.ledger.has, note.tag)
+        ours = await patiently(budget.ledger.balance, note.tag) is not None
         if ours:
             await patiently(budget.close_batch, note.tag, cost_usd)
-            lane.progress.spent_usd += cost_usd
         for batch_id in note.ids:
             await lane.connect()
             with suppress(ProviderError):  # The provider drops it within a month anyway.
@@ -216,18 +234,11 @@ class Collector:
             found = await patiently(lane.run.store.replies.get_many, [job.entry_key for job in chunk])
             for job in chunk:
                 if (value := found.get(job.entry_key)) and (entry := decode(value)):
-                    job.take(entry)
-                    lane.observe(job)
-                elif errors is not None:
-                    error = errors.get(job.entry_key) or ProviderError(
-                        "The batch ended without a result for this request.", action="retry", kind="missing"
-                    )
+                    lane.receive(job, entry)
+                elif errors is not None and is_passing(error := errors.get(job.entry_key, _MISSING)):
                     job.errors += 1
-                    if error.action == "stop_judge":
-                        lane.halt("stopped", str(error))
-                    elif not is_passing(error) or job.errors >= lane.judge.settings.max_attempts:
-                        lane.observe_error(error)
-                        self._feed.finish(job, error.kind, str(error), final=not is_passing(error))
+                    if job.errors >= lane.judge.settings.max_attempts:
+                        self._feed.finish(job, error)
                         continue
                 if job.done:
                     self._feed.finish(job)

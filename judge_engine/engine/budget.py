@@ -101,6 +101,7 @@ class Progress:
     settled: int = 0
     settled_size: int = 0
     spent_usd: float = 0.0
+    """On replies. What a lost call is assumed to have cost is no guide to the rest."""
 
     @property
     def fraction(self) -> float:

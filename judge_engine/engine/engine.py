@@ -17,7 +17,7 @@ from judge_engine.engine.claims import Claims
 from judge_engine.engine.estimates import estimate, is_priced
 from judge_engine.engine.feed import Feed
 from judge_engine.engine.lane import Experience, Lane, Run
-from judge_engine.engine.ledger import LocalLedger
+from judge_engine.engine.ledger import LocalLedger, joined
 from judge_engine.engine.limiter import Limiter
 from judge_engine.engine.live import Live
 from judge_engine.engine.pacing import Pacer
@@ -36,7 +36,8 @@ class Engine:
     """Use it as a context manager.
 
     `cache` is a folder or a `valkey://` address. `ledger` is the file that counts `budget_usd` over all
-    resumes. Engines that give the same `shared_ledger` name count it together in Valkey instead.
+    resumes. Engines that give the same `shared_ledger` name count it together in Valkey; one of
+    them may also give `ledger`, which then carries earlier spending in and the total out.
     """
 
     def __init__(
@@ -56,8 +57,10 @@ class Engine:
             # One of many workers may start while the server restarts; a person wants to hear at once.
             store = insistently(open_store, cache) if shared_ledger else open_store(cache)
             self._store = opened.enter_context(closing(store))
-            book = store.ledger(shared_ledger) if shared_ledger else LocalLedger(ledger)
-            opened.callback(book.close)
+            local = opened.enter_context(closing(LocalLedger(ledger)))
+            book = store.ledger(shared_ledger) if shared_ledger else local
+            if shared_ledger and ledger:
+                opened.enter_context(joined(local, book, shared_ledger))
             self._budget = insistently(Budget, book, budget_usd, self.tally)
             self._opened = opened.pop_all()
         self._claims = Claims(store)
@@ -178,7 +181,6 @@ async def _run_lane(lane: Lane, feed: Feed) -> None:
             feed.release()
             await _guarded(lane, feed.deliver_stored)
         lane.halt("stopped", "")  # Wakes the collector. With nothing unfinished, it is not reported.
-    lane.awaits_batches = False
 
 
 async def _guarded(lane: Lane, step: Callable[[], Awaitable[None]]) -> None:

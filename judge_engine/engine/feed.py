@@ -1,7 +1,7 @@
 """From a judge's calls to the jobs that must be sent: lazily, and each by one process only."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 
 import anyio
@@ -11,6 +11,7 @@ from judge_engine.engine.entries import CHUNK, Job, next_jobs, replay
 from judge_engine.engine.lane import Lane
 from judge_engine.engine.prefixes import Prefixes
 from judge_engine.engine.store import patiently
+from judge_engine.providers.records import ProviderError
 
 _POLL_S = 0.05
 _OPEN_IN_BATCHES = 200_000
@@ -39,7 +40,6 @@ class Feed:
         self._prefixes = Prefixes(lane.judge)
         self._claimed: set[str] = set()
         self._refilling = anyio.Lock(fast_acquire=True)
-        self.parked: defaultdict[str, list[Job]] = defaultdict(list)
         self.left_in_batches = 0
 
     @property
@@ -60,10 +60,10 @@ class Feed:
                         await lane.news.wait(_POLL_S if self._contested else 1.0)
         return self._ready.popleft() if self._ready and not lane.halted else None
 
-    def finish(self, job: Job, failure: str | None = None, detail: str = "", *, final: bool = True) -> None:
+    def finish(self, job: Job, error: ProviderError | None = None) -> None:
         self._unclaim(job)
         self._open -= 1
-        self._lane.deliver(job, failure, detail, final=final)
+        self._lane.deliver(job, error)
         self._lane.news.ring()
 
     def answered(self, job: Job, *, replied: bool) -> None:
@@ -87,7 +87,7 @@ class Feed:
             self._open -= 1
             self.left_in_batches += 1
         else:
-            self.parked[tag].append(job)
+            self._lane.parked[tag].append(job)
 
     def look_again(self, jobs: Iterable[Job]) -> None:
         self._contested.extend(jobs)
@@ -156,6 +156,8 @@ class Feed:
         for job in await self._deliver_done(ours):
             if lane.journal.pending and (tag := lane.journal.pending.get(job.entry_key)):
                 self.park(job, tag)
+            elif lane.rejected and (error := lane.rejected.pop(job.entry_key, None)):
+                self.finish(job, error)
             else:
                 unsent.append(job)
         self._line_up(unsent)

@@ -1,5 +1,6 @@
 """One judge's part in a run: what every executor needs in order to spend, to stop and to report."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -10,13 +11,13 @@ import anyio
 from judge_engine.engine.budget import Budget, Progress
 from judge_engine.engine.calls import Estimate, Halt, Judge, Outcome, Tally
 from judge_engine.engine.claims import Claims
-from judge_engine.engine.entries import Job, failure_of, judge_id
+from judge_engine.engine.entries import Entry, Job, failure_of, judge_id
 from judge_engine.engine.estimates import Sample, size_band
 from judge_engine.engine.health import Health
 from judge_engine.engine.journal import Journal
 from judge_engine.engine.pacing import Pacer
 from judge_engine.engine.store import Store, patiently
-from judge_engine.engine.waiting import Bell, HaltedError
+from judge_engine.engine.waiting import Bell, HaltedError, is_passing
 from judge_engine.providers.records import ProviderError, Usage
 
 _FRAMING_TOKENS = 32
@@ -77,12 +78,20 @@ class Lane:
         """The feed has nothing to offer just now."""
         self.queued = 0
         """Jobs that wait to be let through."""
-        self.awaits_batches = False
+        self.submitting = False
+        self.parked: defaultdict[str, list[Job]] = defaultdict(list)
+        """Jobs by the tag of the batch that they wait for."""
+        self.rejected: dict[str, ProviderError] = {}
+        """By entry key, the requests that a batch turned down for good."""
         self.delivered_cached = 0
         self._awaits_money = False
         self._woken = anyio.Event()
         self._worst_usd: dict[tuple[int, bool], float] = {}
         self._overrun = 1.0
+
+    @property
+    def awaits_batches(self) -> bool:
+        return not self.halted and (self.submitting or bool(self.parked))
 
     def halt(self, kind: Literal["over_budget", "stopped", "detached"], message: str) -> None:
         self.halted = self.halted or Halt(self.judge, kind, message)
@@ -131,30 +140,33 @@ class Lane:
         raise HaltedError
 
     def settle(self, reserved_usd: float, cost_usd: float) -> None:
-        if cost_usd > reserved_usd > 0:
-            # The server ignores the cap or counts tokens of its own, so expect as much again.
-            self._overrun *= cost_usd / reserved_usd
-        self.progress.spent_usd += cost_usd
         self.run.budget.settle(reserved_usd, cost_usd)
         self.run.money.ring()
 
-    def observe(self, job: Job) -> None:
-        """Take note of a job's newest reply, which this run paid for."""
-        assert job.last is not None
-        reply = job.last.reply
+    def receive(self, job: Job, entry: Entry) -> None:
+        """Give a job a reply that has just been stored, and see what it says about the judge."""
+        reply = entry.reply
+        job.take(entry)
+        if job.sent and reply.cost_usd:
+            self.progress.spent_usd += reply.cost_usd
         failure = failure_of(reply) if job.verdict is None else None
         if reason := self.health.after_reply(reply.model, failure, reply.detail):
             self.halt("stopped", reason)
 
-    def observe_error(self, error: ProviderError) -> None:
-        if reason := self.health.after_error(error):
-            self.halt("stopped", reason)
+    def overran(self, job: Job, cost_usd: float) -> None:
+        """The server ignores the cap or counts tokens of its own, so reserve as much from now on."""
+        self._overrun *= max(1.0, cost_usd / self._worst_case(job))
 
-    def deliver(self, job: Job, failure: str | None, detail: str, *, final: bool) -> None:
+    def deliver(self, job: Job, error: ProviderError | None) -> None:
         health, run = self.health, self.run
-        if job.last is not None and (model := job.last.reply.model) != health.model and health.changed(model):
-            failure, detail = "model_changed", f"{model} answered, not {health.model}."
-        outcome = job.outcome(failure, detail, final=final)
+        if error is not None:
+            outcome = job.outcome(error.kind, str(error), final=not is_passing(error))
+            if reason := health.after_error(error):
+                self.halt("stopped", reason)
+        elif job.last is not None and health.changed(model := job.last.reply.model):
+            outcome = job.outcome("model_changed", f"{model} answered, not {health.model}.")
+        else:
+            outcome = job.outcome()
         if outcome.failure is None:
             health.has_verdict = True
         if job.sent:

@@ -5,7 +5,8 @@ what is reserved, so the account of a killed process already counts its unfinish
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from math import fsum
 from pathlib import Path
 from typing import Protocol
@@ -23,12 +24,10 @@ class Ledger(Protocol):
 
     def total(self) -> float: ...
 
-    def has(self, account: str) -> bool: ...
+    def balance(self, account: str) -> float | None: ...
 
     def rivals(self, account: str, *, busy: bool) -> bool:
         """Say whether this account awaits replies, and learn whether another living one does."""
-
-    def close(self) -> None: ...
 
 
 class _Book(msgspec.Struct):
@@ -78,8 +77,8 @@ class LocalLedger:
     def total(self) -> float:
         return fsum(self._accounts.values())
 
-    def has(self, account: str) -> bool:
-        return account in self._accounts
+    def balance(self, account: str) -> float | None:
+        return self._accounts.get(account)
 
     def rivals(self, account: str, *, busy: bool) -> bool:
         return False
@@ -93,6 +92,19 @@ class LocalLedger:
             f"Cannot write the ledger {self._path}: {error.strerror}. "
             "Check that the folder can be written and its disk has room, then run again."
         )
+
+
+@contextmanager
+def joined(local: Ledger, shared: Ledger, name: str) -> Iterator[None]:
+    """Count a folder's own spending in a shared ledger, and afterwards the shared spending in the folder."""
+    mirror = f"shared-{name}"
+    own_usd = local.total() - (local.balance(mirror) or 0.0)
+    shared.post({"folder": own_usd})
+    try:
+        yield
+    finally:
+        with suppress(JudgeEngineError):  # The shared ledger has the figure, and the next run copies it.
+            local.post({mirror: shared.total() - own_usd})
 
 
 def _read(path: Path) -> dict[str, float]:

@@ -77,11 +77,9 @@ class Live:
                     attempts = lane.judge.settings.max_attempts
                     entry = await retry(partial(self._attempt, job), error, attempts, lane.sleep)
                 await self._writer.put(job.entry_key, encode(entry))
-                job.take(entry)
-                lane.observe(job)
+                lane.receive(job, entry)
         except ProviderError as error:
-            lane.observe_error(error)
-            feed.finish(job, error.kind, str(error), final=not is_passing(error))
+            feed.finish(job, error)
         else:
             feed.finish(job)
         if job.shared:
@@ -102,6 +100,8 @@ class Live:
                 self._writer.awaited -= 1
             if reply.cost_usd is not None:
                 cost_usd = reply.cost_usd
+            if cost_usd > reserved_usd > 0:
+                lane.overran(job, cost_usd)
         except ProviderError as error:
             if not error.maybe_billed:
                 cost_usd = 0.0
@@ -168,6 +168,7 @@ class _Writer:
                 continue
             self._written = written = anyio.Event()
             try:
+                await anyio.lowlevel.checkpoint()
                 if self.awaited:
                     await anyio.sleep(_GATHER_S)
                 await patiently(self._write)

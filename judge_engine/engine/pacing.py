@@ -20,7 +20,7 @@ class Pacer:
         self._quota: Quota | None = None
         self._corrections = [0.0] * BUCKETS
         self._search = _RateSearch()
-        self._pause_s = 0.0
+        self._resume_at = self._slowed_at = 0.0
         self._streak = 0
         # Fading sums over recent replies, from which the next call's usage is predicted.
         self._replies = self._size = self._input = self._cache_read = self._output = 0.0
@@ -43,17 +43,17 @@ class Pacer:
         """Take a call's share of the quota and return 0, or return the seconds to wait first."""
         if not (self._limited or self._throttled):
             return 0.0
-        if self._pause_s:
-            self._limiter.pause(self._pause_s)
-            self._pause_s = 0.0
+        if self._resume_at:
+            self._limiter.pause(self._resume_at - time.monotonic())
+            self._resume_at = 0.0
         costs = (self._request_s, *self._token_costs(expected), self._search.spacing_s())
         wait_s = self._limiter.take(costs, self._corrections)
         self._corrections = [0.0] * BUCKETS
+        self._search.sent += not wait_s
         return wait_s
 
     def settle(self, call: Call, expected: Usage | None, usage: Usage) -> None:
         self._streak = 0
-        self._search.replies += 1
         if not (tokens := input_tokens(usage)):
             return  # The server reports no usage, so the estimate stands.
         self._replies = self._replies * _MEMORY + 1
@@ -76,12 +76,15 @@ class Pacer:
 
     def slow_down(self, sent_at: float, retry_after_s: float | None, *, over_quota: bool) -> None:
         """Hold back every worker. Requests that were already on their way bring no further news."""
-        if sent_at > self._search.refused_at:
-            self._streak += 1
-            self._search.refuse(measure=over_quota)
+        now = time.monotonic()
+        if over_quota:
+            self._search.refuse(sent_at, now)
+            if sent_at > self._slowed_at:
+                self._streak += 1
+                self._slowed_at = now
         if retry_after_s is None:
             retry_after_s = min(30.0, 0.05 * 2 ** min(self._streak, 10)) if over_quota else 0.1
-        self._pause_s = max(self._pause_s, retry_after_s)
+        self._resume_at = max(self._resume_at, now + retry_after_s)
         self._throttled = True
 
     def _set_limits(self, quota: Quota) -> None:
@@ -110,30 +113,30 @@ def _cost_s(*limits: float | None) -> float:
 class _RateSearch:
     """Finds the rate that a provider accepts when it states none, or less than it states.
 
-    The provider's bucket is empty at each 429, so the replies between two of them measure its rate r.
+    The provider's bucket is empty at each 429, so what it admits between two measures its rate r.
     Sending resumes at 0.97 r and grows as exp((t / 30 s)²): slowly near r, and soon without bound.
     """
 
     def __init__(self) -> None:
-        self.replies = 0
-        self.refused_at = -inf
-        self._since: float | None = None
-        self._rate = self._best = 0.0
+        self.sent = 0
+        self._since = -inf
+        self._admitted = 0
+        self._span_s = inf
+        self._best = 0.0
 
-    def refuse(self, *, measure: bool) -> None:
-        self.refused_at = now = time.monotonic()
-        if not measure:
+    def refuse(self, sent_at: float, now: float) -> None:
+        if sent_at <= self._since:
+            self._admitted = max(1, self._admitted - 1)
             return
-        if self._since is not None:
-            if now - self._since < 1 or self.replies < 5:
+        self.sent -= 1
+        if self._since > -inf:
+            if now - self._since < 1 or self.sent < 5:
                 return
-            measured = self.replies / (now - self._since)
-            # 429s that come at any rate would otherwise drive the measure, and so the rate, to zero.
-            self._best = max(measured, self._best * 0.5 ** ((now - self._since) / 300))
-            self._rate = max(measured, self._best / 2)
-        self._since, self.replies = now, 0
+            self._best = max(self._admitted / self._span_s, self._best * 0.5 ** ((now - self._since) / 300))
+            self._admitted, self._span_s = self.sent, now - self._since
+        self._since, self.sent = now, 0
 
     def spacing_s(self) -> float:
-        if not self._rate or self._since is None:
-            return 0.0
-        return exp(-(((time.monotonic() - self._since) / 30) ** 2)) / (0.97 * self._rate)
+        # Without a floor, 429s that come at any rate would drive the measure, and so the rate, to zero.
+        rate = max(self._admitted / self._span_s, self._best / 2)
+        return exp(-(((time.monotonic() - self._since) / 30) ** 2)) / (0.97 * rate) if rate else 0.0

@@ -28,7 +28,7 @@ class Table(Protocol):
     def delete_many(self, keys: Collection[str]) -> None: ...
 
     def keys(self) -> Iterator[str]:
-        """Every key once, lazily. Keys may be deleted on the way."""
+        """Every key, lazily. Keys may be deleted on the way."""
 
 
 class Store(Protocol):
