@@ -144,7 +144,7 @@ def _read_text(path: Path, columns: Mapping[str, Column]) -> _Cells:
         top = list(islice(file, HEADER_LINES))
         above, delimiter, header = _find_header(top, columns)
         if not header:
-            raise InputError(f"{path} is empty. It needs a header with {', '.join(columns)}.")
+            raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
         reader = csv.reader(
             chain(top[above + 1 :], file), delimiter=delimiter, skipinitialspace=True, strict=True
         )
@@ -298,6 +298,9 @@ def _numbers(values: pl.Series, whole: bool, mark: str | None, refuse: _Refuse) 
         fits = (numbers.abs() < 2**53) & (numbers == numbers.round()) if whole else numbers.is_finite()
         return numbers.set(~fits.fill_null(False), None)
 
+    if whole and mark is None:
+        reason = ", whose point may mark decimals or thousands. Write the digits alone."
+        refuse(values.str.contains(r"^[1-9]\d{0,2}\.000$"), reason)
     numbers = valid(values.cast(pl.Float64, strict=False))
     if mark == "," or numbers.null_count() > values.null_count():
         point, comma = (valid(_read_numbers(values, each)) for each in ".,")

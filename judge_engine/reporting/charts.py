@@ -10,7 +10,7 @@ from judge_engine.errors import InputError
 
 # Okabe and Ito's colours, which stay distinct under every common form of colour blindness.
 BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
-INK, MUTED, GREY, FAINT = "#1c2430", "#566171", "#9aa3af", "#e6e9ed"
+INK, MUTED, GREY, FAINT, WASH = "#1c2430", "#566171", "#9aa3af", "#e6e9ed", "#f5f7f9"
 PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)
 
 VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])

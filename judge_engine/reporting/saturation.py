@@ -5,7 +5,7 @@ from pathlib import Path
 import altair as alt
 import polars as pl
 
-from judge_engine.reporting.charts import BLUE, GREY, INK, MUTED, ORANGE, SKY
+from judge_engine.reporting.charts import BLUE, GREY, INK, MUTED, ORANGE, SKY, WASH
 from judge_engine.reporting.page import write_page
 from judge_engine.saturation import projection
 from judge_engine.saturation.analysis import Saturation
@@ -70,8 +70,13 @@ def _closure(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
     if records.is_empty():
         return None
     base = alt.Chart().encode(
-        alt.X("date:T", title=None, axis=alt.Axis(format="%Y", tickCount=3, grid=False)),
-        alt.Y("closed:Q", title=None, axis=alt.Axis(format=".0%", values=[0, 0.5, 1]), scale={"nice": False}),
+        alt.X("date:T", title=None, axis=alt.Axis(format="%Y", tickCount=3, grid=False, labelFontSize=10)),
+        alt.Y(
+            "closed:Q",
+            title=None,
+            axis=alt.Axis(format=".0%", values=[0, 1], grid=False),
+            scale={"nice": False},
+        ),
     )
     points = base.mark_point(size=20).encode(
         tooltip=["model:N", "date:T", "score:Q", alt.Tooltip("closed:Q", title="gap closed", format=".1%")]
@@ -82,10 +87,11 @@ def _closure(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
         base.mark_line(interpolate="step-after", strokeWidth=1.5),
         points,
         data=records,
-    ).properties(width=134, height=80)
+    ).properties(width=124, height=76, view={"fill": WASH})
     order = alt.EncodingSortField("closed", op="max", order="descending")
-    facet = alt.Facet("benchmark:N", sort=order, title=None, header={"labelLimit": 134, "labelPadding": 4})
-    return panel.facet(facet, columns=6, spacing=14).resolve_axis(x="independent")
+    facet = alt.Facet("benchmark:N", sort=order, title=None, header={"labelLimit": 130, "labelPadding": 4})
+    grid: alt.FacetChart = panel.facet(facet, columns=6, spacing=16).resolve_axis(x="independent")
+    return grid
 
 
 def _halving(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | None:
@@ -109,7 +115,9 @@ def _halving(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
         alt.Chart(intervals)
         .mark_point(color=SKY, size=36)
         .encode(x, _NAME, tooltip=["start:T", "end:T", months]),
-        alt.Chart(medians).mark_tick(color=INK, thickness=2, opacity=1).encode(x, _NAME, tooltip=[months]),
+        alt.Chart(medians)
+        .mark_tick(color=INK, thickness=2, size=14, opacity=1)
+        .encode(x, _NAME, tooltip=[months]),
         _rule(x=result.halving.median_months),
     )
 

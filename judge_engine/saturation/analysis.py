@@ -20,18 +20,18 @@ from judge_engine.saturation.settings import SaturationSettings
 ACTIVE_SINCE = date(2022, 1, 1)
 
 _Row = dict[str, Any]
-_BENCHMARKS: _Row = {
-    **{"benchmark": str, "domain": str, "status": str, "reason": str, "exception": str},
-    **{"chance": float, "ceiling": float, "higher_is_better": bool},
-    **{"scores": int, "records": int, "best": float, "best_model": str, "gap_closure": float},
-    **{"index": float, "level": str, "saturated": bool, "leaders_similar": bool},
-    **{"intervals": int, "dropped_by_gap_floor": int, "median_halving_months": float},
-    **{"records_since_2022": int, "activity": str, "last_score": date},
-    **{"outlook": str, "reached": date, "projected": date, "projected_low": date, "projected_high": date},
-    **{"introduced": date, "lifespan_end": date, "lifespan_months": float, "lifespan_basis": str},
-    **{"lifespan_is_lower_bound": bool},
-    **{"source_family": str, "provenance": str, "confidence": str, "coverage": float},
-}
+_BENCHMARKS: _Row = (
+    {"benchmark": str, "domain": str, "status": str, "reason": str, "exception": str}
+    | {"chance": float, "ceiling": float, "higher_is_better": bool}
+    | {"scores": int, "records": int, "best": float, "best_model": str, "gap_closure": float}
+    | {"index": float, "level": str, "saturated": bool, "leaders_similar": bool}
+    | {"intervals": int, "dropped_by_gap_floor": int, "median_halving_months": float}
+    | {"records_since_2022": int, "activity": str, "last_score": date}
+    | {"outlook": str, "reached": date, "projected": date, "projected_low": date, "projected_high": date}
+    | {"introduced": date, "lifespan_end": date, "lifespan_months": float}
+    | {"lifespan_basis": str, "lifespan_is_lower_bound": bool}
+    | {"source_family": str, "provenance": str, "confidence": str, "coverage": float}
+)
 _RECORDS: _Row = {"benchmark": str, "date": date, "model": str, "score": float, "gap_closure": float}
 _INTERVALS: _Row = {"benchmark": str} | {field.name: field.type for field in fields(pace.Interval)}
 _DOMAINS: _Row = {"domain": str} | {
@@ -74,9 +74,9 @@ class Saturation:
         if halving.low_months is not None:
             spread = f"95% interval {halving.low_months:.1f} to {halving.high_months:.1f}; {spread}"
         return (
-            f"The gap to the {self.settings.ceiling} ceiling halves in a median of {halving.median_months:.1f} "
-            f"months ({spread}), over {halving.intervals:,} intervals {window} from {halving.benchmarks:,} "
-            f"of {self.benchmarks.height:,} benchmarks."
+            f"The gap to the {self.settings.ceiling} ceiling halves in a median of "
+            f"{halving.median_months:.1f} months ({spread}), over {halving.intervals:,} intervals {window} "
+            f"from {halving.benchmarks:,} of {self.benchmarks.height:,} benchmarks."
         )
 
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -106,7 +106,8 @@ def analyse(
         name, records = benchmark.benchmark, envelope(benchmark, settings.ceiling)
         days = sorted({score.date for score in benchmark.scores if score.date})
         status, reason = pace.exclusion(benchmark, records, settings) or ("included", None)
-        row = {"status": status, "reason": reason, "intervals": 0, "records": len(records)}
+        row: _Row = {"status": status, "reason": reason, "records": len(records)}
+        row |= {"intervals": 0, "dropped_by_gap_floor": 0}
         if status == "included":
             above_floor = pace.intervals(records)
             kept = pooled[name] = [each for each in above_floor if each.start >= (settings.since or date.min)]
@@ -198,7 +199,7 @@ def _outlook(records: Sequence[Record], last_score: date, target: float) -> _Row
 
 
 def _lifespan(benchmark: Benchmark, records: Sequence[Record], settings: SaturationSettings) -> _Row:
-    """From introduction to the given saturation date; else to the target's record; else, at least, to today."""
+    """It ends on the saturation date given, else on reaching the target, else no sooner than today."""
     start = benchmark.introduced
     if start is None or start > settings.today:
         return {}

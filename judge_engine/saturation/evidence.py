@@ -31,7 +31,7 @@ class Evidence:
 
 def family(name: str) -> str:
     """A source family in its usual spelling."""
-    name = re.sub(r"[\s_]+", "-", name.casefold())
+    name = "-".join(re.findall(r"[^\W_]+", name.casefold())) or name
     return _SPELLINGS.get(name, name)
 
 

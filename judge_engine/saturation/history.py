@@ -49,7 +49,7 @@ class Benchmark:
         return self.human_baseline if ceiling == "human" else self.ceiling
 
     def gap(self, score: float, ceiling: Ceiling) -> float | None:
-        """1 − (score − chance) / (ceiling − chance), unclipped. None unless the ceiling beats a known chance."""
+        """1 − (score − chance) / (ceiling − chance), unclipped; None unless the ceiling beats chance."""
         top = self.top(ceiling)
         if top is None or self.chance is None or self.sign * (top - self.chance) <= 0:
             return None

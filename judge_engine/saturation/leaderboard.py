@@ -1,7 +1,7 @@
 """Reading a table of scores and a table of benchmarks, and refusing those that disagree."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields, replace
 from datetime import date
 from typing import Any
@@ -34,6 +34,7 @@ _BENCHMARKS = {
     "chance": _optional("number", "chance_level", "random_baseline"),
     "ceiling": _optional("number", "max_score"),
     "higher_is_better": _optional("flag"),
+    "lower_is_better": _optional("flag"),
     "human_baseline": _optional("number", "human", "human_expert"),
     "test_size": _optional("integer", "items"),
     "introduced": _optional("date", "released", "release_date"),
@@ -59,6 +60,7 @@ def read_leaderboard(scores: Source, benchmarks: Source, today: date) -> tuple[l
         if known.setdefault(benchmark.benchmark, benchmark) != benchmark:
             raise InputError(f"{where}: {benchmark.benchmark!r} is listed twice. Keep one of its rows.")
 
+    rows = rows.with_columns(pl.col("benchmark").replace(_respellings(rows["benchmark"].unique(), known)))
     kept = defaultdict(list)
     columns = ["line", "benchmark", *(field.name for field in fields(Score))]
     for line, name, value, day, model, source, source_family in rows.select(columns).iter_rows():
@@ -81,10 +83,22 @@ def read_leaderboard(scores: Source, benchmarks: Source, today: date) -> tuple[l
     return found, list(_notes(found, rows, today, assume_ceiling))
 
 
+def _respellings(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """The listed name for each one that differs from it, and from no other, only in letter case."""
+    listed = defaultdict(list)
+    for name in known:
+        listed[name.casefold()].append(name)
+    return {name: matches[0] for name in names if len(matches := listed[name.casefold()]) == 1}
+
+
 def _benchmark(row: dict[str, Any], where: str, assume_ceiling: bool) -> Benchmark:
-    stated = row["higher_is_better"] is not None
-    if not stated:
-        row["higher_is_better"] = row["ceiling"] != 0
+    higher, lower = row["higher_is_better"], row.pop("lower_is_better")
+    stated = higher is not None or lower is not None
+    if stated and higher == lower:
+        raise InputError(f"{where}: higher_is_better and lower_is_better contradict each other. Keep one.")
+    row["higher_is_better"] = (
+        higher or lower is False if stated else row["ceiling"] != 0 or (row["chance"] or 0) < 0
+    )
     if assume_ceiling:
         row["ceiling"] = float(row["higher_is_better"])
     row["source_family"] = row["source_family"] and family(row["source_family"])
@@ -144,7 +158,7 @@ def _refuse_fractions(benchmarks: list[Benchmark], rows: pl.DataFrame, scores: S
             line = rows.filter(benchmark=each.benchmark)["line"][0]
             raise InputError(
                 f"{place(scores, line)}: no score of {each.benchmark!r} is above 1, but its ceiling is 100. "
-                "Give scores, chance and ceiling all as fractions, with a ceiling of 1. (85% is read as 0.85.)"
+                "Give scores and chance as fractions, with a ceiling of 1. (85% is read as 0.85.)"
             )
 
 

@@ -19,7 +19,7 @@ DRAWS = 2000
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """Two consecutive records. If the gap decays exponentially, it halves in months · ln 2 / ln(before / after)."""
+    """Two consecutive records. A gap that decays exponentially halves in months / log₂(before / after)."""
 
     start: date
     end: date

@@ -16,6 +16,7 @@ def overview(result: Saturation) -> pl.DataFrame:
     ranked = result.benchmarks.sort(
         "gap_closure", "index", descending=True, nulls_last=True, maintain_order=True
     )
+    outlook = f"Closes {result.settings.target * 100:g}% ({LEVEL:.0%} interval)"
     rows = [
         {
             "Benchmark": row["benchmark"],
@@ -26,9 +27,7 @@ def overview(result: Saturation) -> pl.DataFrame:
                 "≥ " * bool(row["lifespan_is_lower_bound"]) + "{lifespan_months:.0f}", row
             ),
             "Activity": _show("{activity}", row),
-            f"Closes {result.settings.target:.1%}".replace(".0%", "%") + f" ({LEVEL:.0%} interval)": _outlook(
-                row, result.settings.today
-            ),
+            outlook: _outlook(row, result.settings.today),
         }
         for row in ranked.iter_rows(named=True)
     ]
@@ -43,14 +42,14 @@ def backtest_sentences(backtest: Backtest) -> Iterator[str]:
         if each.gain_low is not None and each.gain_high is not None:
             verdict = "better" if each.gain_low > 0 else "worse" if each.gain_high < 0 else verdict
         yield (
-            f"Backtest, {each.months} months ahead: off by {each.error * 100:.1f} points of gap closure, against "
-            f'{each.no_change_error * 100:.1f} for "no change" ({verdict}; {each.forecasts:,} forecasts).'
+            f"Projected {each.months} months ahead, gap closure was off by {each.error * 100:.1f} points, "
+            f"against {each.no_change_error * 100:.1f} for “no change”: {verdict} (n = {each.forecasts:,})."
         )
     if decided := backtest.early + backtest.inside + backtest.late:
         yield (
-            f"Of {decided:,} past {LEVEL:.0%} intervals that can be checked, {backtest.inside:,} held the true "
-            f"date; it came earlier in {backtest.early:,} and later in {backtest.late:,}. "
-            f"{backtest.undecided:,} are undecided."
+            f"The true date fell inside the {LEVEL:.0%} interval in {backtest.inside:,} of {decided:,} "
+            f"decided cases (earlier: {backtest.early:,}; later: {backtest.late:,}; "
+            f"still undecided: {backtest.undecided:,})."
         )
 
 
@@ -75,4 +74,4 @@ def _outlook(row: dict[str, Any], today: date) -> str:
         case _:
             return "–"
     # A projection says little about today if the benchmark has not been run for a year.
-    return text + (f", last run {row['last_score']:%Y}" if (today - row["last_score"]).days > 365 else "")
+    return text + (f", last score {row['last_score']:%Y}" if (today - row["last_score"]).days > 365 else "")

@@ -83,6 +83,7 @@ def test_a_header_alone_gives_typed_empty_columns(read):
         (CLEAN.replace("2025-04-03", "2025-02-30"), "line 2: release_date is '2025-02-30'"),
         ("model;release_date;score\na;2025-01-01;1,234\n", "line 2: score is '1,234'.*decimal point"),
         ("model;release_date;score\na;2025-01-01;0,5\nb;2025-01-01;1.234\n", "line 3: score is '1.234'"),
+        ("model;release_date;score;items\na;2025-01-01;1;1.000\n", "line 2: items is '1.000'"),
         (CLEAN.replace("0.5", "inf"), "line 2: score is 'inf'"),
         (CLEAN.replace("1200", "1.5"), "line 2: items.*whole number"),
         (CLEAN.replace("false", "maybe"), "line 3: open is 'maybe'.*true or false"),

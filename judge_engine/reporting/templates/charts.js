@@ -48,7 +48,9 @@
       if (width === drawnWidth) return;
       drawnWidth = width;
       drawn?.finalize();
-      drawn = await vegaEmbed(plot, fitted(JSON.parse(source), width), OPTIONS);
+      const spec = fitted(JSON.parse(source), width);
+      plot.classList.toggle("grid", "columns" in spec);
+      drawn = await vegaEmbed(plot, spec, OPTIONS);
       save.replaceChildren(...["svg", "png"].map((format) => saveButton(drawn.view, format, name)));
       figure.dataset.drawn = "";
     }
