@@ -158,9 +158,9 @@ class Result:
         return {call.text: outcome.failure for _, call, outcome in self.outcomes if outcome.failure}
 
 
-async def run(cache, judges, calls, *, detach=False, **options):
+async def run(cache, judges, calls, *, detach=False, timeout_s=60, **options):
     outcomes = []
-    with Engine(cache, **options) as engine, anyio.fail_after(60):
+    with Engine(cache, **options) as engine, anyio.fail_after(timeout_s):
         judges = judges if isinstance(judges, list) else [judges]
         work = [(each, calls, engine.estimate(each, calls)) for each in judges]
         halts = await engine.run(work, lambda *outcome: outcomes.append(outcome), detach=detach)

@@ -1,5 +1,6 @@
 """The batch executor, and the collector that turns finished batches into stored replies."""
 
+import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,8 @@ from judge_engine.engine.waiting import HaltedError, is_passing, retry
 from judge_engine.providers.records import Batches, ProviderError
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 _QUICKEST_POLL_S = 0.1
 _SLOWEST_POLL_S = 60.0
@@ -193,11 +196,12 @@ class Collector:
 
     async def _store(self, batch_id: str, keys: list[str]) -> tuple[float, dict[str, ProviderError], int]:
         """Join by key. A key that is unknown, or that came before, is passed over."""
-        replies, unanswered, cost_usd = self._lane.run.store.replies, set(keys), 0.0
+        replies, unanswered, cost_usd, strays = self._lane.run.store.replies, set(keys), 0.0, 0
         errors: dict[str, ProviderError] = {}
         entries: dict[str, bytes] = {}
         async for key, result in self._api.results(batch_id):
             if key not in unanswered:
+                strays += 1
                 continue
             unanswered.remove(key)
             if isinstance(result, ProviderError):
@@ -209,7 +213,10 @@ class Collector:
                 await patiently(replies.put_many, entries)
                 entries = {}
         await patiently(replies.put_many, entries)
-        return cost_usd, errors, len(keys) - len(unanswered)
+        answered = len(keys) - len(unanswered)
+        if answered and strays:
+            _log.warning("Batch %s held %d results with an unknown or repeated id.", batch_id, strays)
+        return cost_usd, errors, answered
 
     async def _close(self, note: Note) -> None:
         """Settle and delete. The note of another run's batch stays, to tell that run the cost."""

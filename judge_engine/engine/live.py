@@ -110,8 +110,7 @@ class Live:
             raise
         finally:
             lane.settle(reserved_usd, cost_usd)
-            if not pacer.heard:
-                self._heard.set()
+            self._heard.set()
         pacer.hear(quota)
         pacer.settle(job.call, expected, reply.usage)
         return Entry(reply, int(time.time()), round(1000 * (time.monotonic() - sent_at)))

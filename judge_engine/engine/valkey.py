@@ -22,6 +22,8 @@ from judge_engine.errors import InputError, JudgeEngineError
 PASSWORD_VARIABLE = "VALKEY_PASSWORD"
 LEASE_S = 6.0
 
+_TLS_FILES = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile"}
+
 _NOW = "local clock = redis.call('TIME'); local now = clock[1] + clock[2] / 1e6\n"
 
 # KEYS: claims, leases, doubts. ARGV: holder, lease, then the keys wanted; with none, it renews the lease.
@@ -114,6 +116,10 @@ class _Server:
             parts = urlsplit(address)
             if parts.password is not None or "password" in parse_qs(parts.query):
                 raise InputError(f"`cache` must not hold a password. Put it in {PASSWORD_VARIABLE}.")
+            if set(parse_qs(parts.query)) - (_TLS_FILES if parts.scheme == "valkeys" else set()):
+                raise InputError(
+                    f"`cache` takes no options but these, with TLS: {', '.join(sorted(_TLS_FILES))}."
+                )
             self.place = f"Valkey at {parts.hostname}:{parts.port or 6379}"
             self._client: Any = valkey.Valkey.from_url(
                 address,
@@ -265,7 +271,7 @@ def _check_settings(server: _Server) -> None:
     info = server.do("INFO")
     if (policy := info.get("maxmemory_policy")) != "noeviction":
         raise InputError(
-            f"{server.place} may evict paid replies: its `maxmemory-policy` is {policy}. Set it to noeviction."
+            f"{server.place} may evict paid replies. Change `maxmemory-policy` from {policy} to noeviction."
         )
     if not info.get("aof_enabled"):
         raise InputError(f"{server.place} would lose paid replies in a crash. Set `appendonly` to yes.")

@@ -65,11 +65,11 @@ async def test_identical_calls_in_one_run_are_paid_once(cache):
     assert (result.tally.calls, result.tally.cached) == (50, 550)
 
 
-async def test_engines_on_one_cache_share_the_calls(cache):
+async def test_engines_on_one_cache_share_the_calls(either_cache):
     provider, results = Scripted(latency=0.01), []
 
     async def one():
-        results.append(await run(cache, judge(provider), asks(600)))
+        results.append(await run(either_cache, judge(provider), asks(600)))
 
     async with anyio.create_task_group() as group:
         for _ in range(3):

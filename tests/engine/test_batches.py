@@ -1,0 +1,161 @@
+from collections import Counter
+
+import anyio
+import pytest
+from scripted import Scripted, ScriptedBatches, asks, error, judge, run
+
+from judge_engine import forget_batches
+from judge_engine.engine import batches
+from judge_engine.engine.engine import Engine
+from judge_engine.errors import InputError
+
+pytestmark = pytest.mark.anyio
+
+
+class KilledError(Exception):
+    pass
+
+
+def batched(script=None, **options):
+    provider = Scripted(script, **options)
+    return provider, ScriptedBatches(provider), judge(provider, batch=True)
+
+
+def raising(failure):
+    def act(*arguments):
+        raise failure
+
+    return act
+
+
+async def test_batches_give_what_live_calls_give_at_half_the_price(either_cache):
+    provider, api, main = batched()
+    api.max_requests, api.max_bytes = 100, 80 * 500
+    with Engine(either_cache) as engine:
+        estimates = [engine.estimate(each, asks(200)).cost_usd for each in (main, judge(provider))]
+    result = await run(either_cache, main, asks(200) + asks(5))
+    assert (api.sizes, api.held, len(result.outcomes)) == ([88, 88, 24], {}, 205)
+    assert result.tally.total_cost_usd == pytest.approx(provider.billed)
+    assert estimates[0] == pytest.approx(estimates[1] / 2)
+    assert (await run(either_cache, judge(provider), asks(200))).verdicts == result.verdicts
+    assert len(provider.sent) == 200
+
+
+async def test_f08_only_what_an_expired_batch_left_is_resubmitted(cache):
+    _, api, main = batched()
+    api.after_submit = lambda: api.held.update({name: held[:700] for name, held in api.held.items()})
+    result = await run(cache, main, asks(1000))
+    assert (api.sizes, len(result.verdicts), result.failures) == ([1000, 300], 1000, {})
+    assert result.tally.cost_usd == pytest.approx(sum(outcome.cost_usd for *_, outcome in result.outcomes))
+
+
+async def test_f09_results_are_joined_by_id_and_strays_are_reported(cache, caplog):
+    provider, api, _ = batched()
+
+    def garble():
+        third, second, first = api.held["batch0"]
+        api.held["batch0"] = [third, ("unknown", second[1]), first, (first[0], third[1])]
+
+    api.after_submit = garble
+    result = await run(cache, judge(provider, batch=True, max_attempts=1), asks(3))
+    assert (result.verdicts, result.failures) == ({"0": "0", "1": None, "2": "2"}, {"1": "missing"})
+    assert "2 results with an unknown or repeated id" in caplog.text
+
+
+async def test_failures_in_a_batch_are_treated_like_live_ones(cache):
+    def script(name):
+        if name in "01":
+            raise error("fail_item", "overflow") if name == "0" else error()
+        return {"2": {"text": "?"}, "3": {"stop": "cut_off"}}.get(name)
+
+    provider, _, main = batched(script)
+    result = await run(cache, main, asks(5))
+    assert result.failures == {"0": "overflow", "1": "server", "2": "unreadable", "3": "cut_off"}
+    assert Counter(provider.sent) == {"0": 1, "1": 5, "2": 3, "3": 1, "4": 1}
+
+
+async def test_detach_and_collect_later(cache, tmp_path):
+    provider, api, main = batched(lambda name: name == "0" and raising(error("fail_item", "overflow"))())
+    api.done, options = False, {"ledger": tmp_path / "ledger.json", "detach": True}
+    for _ in range(2):
+        waiting = await run(cache, main, asks(30), **options)
+        assert ([halt.kind for halt in waiting.halts], waiting.outcomes) == (["detached"], [])
+        assert waiting.tally.total_cost_usd > provider.billed
+    api.done = True
+    collected = await run(cache, main, asks(30), **options)
+    assert (api.sizes, api.held, collected.halts, len(collected.outcomes)) == ([30], {}, [], 30)
+    assert collected.tally.total_cost_usd == pytest.approx(provider.billed)
+
+
+async def test_another_run_collects_an_open_batch_and_its_owner_still_settles(cache, tmp_path):
+    provider, api, main = batched()
+    ledger, api.done = tmp_path / "ledger.json", False
+    await run(cache, main, asks(30), ledger=ledger, detach=True)
+
+    async def finish():
+        await anyio.sleep(0.15)
+        api.done = True
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(finish)
+        live = await run(cache, judge(provider), asks(40))
+    assert (len(live.verdicts), len(provider.sent)) == (40, 40)
+    owner = await run(cache, main, asks(30), ledger=ledger)
+    assert owner.tally.total_cost_usd + live.tally.total_cost_usd == pytest.approx(provider.billed)
+
+
+async def test_a_batch_whose_id_was_lost_is_found_again(cache, tmp_path):
+    provider, api, main = batched()
+    api.after_submit, ledger = raising(KilledError()), tmp_path / "ledger.json"
+    with pytest.raises(KilledError):
+        await run(cache, main, asks(30), ledger=ledger)
+    with Engine(cache, ledger) as engine:
+        assert engine.tally.total_cost_usd >= provider.billed > 0
+        assert engine.estimate(main, asks(30)).calls == 0
+    result = await run(cache, main, asks(30), ledger=ledger)
+    assert (api.sizes, len(result.verdicts)) == ([30], 30)
+    assert result.tally.total_cost_usd == pytest.approx(provider.billed)
+
+
+async def test_a_submission_that_timed_out_is_not_repeated(cache):
+    _, api, main = batched()
+    api.after_submit = raising(error(kind="timeout", maybe_billed=True))
+    assert (len((await run(cache, main, asks(30))).verdicts), api.sizes) == (30, [30])
+
+
+@pytest.mark.parametrize("failure", [KilledError(), error("stop_judge", "billing")])
+async def test_a_batch_that_never_started_costs_nothing(cache, tmp_path, monkeypatch, failure):
+    monkeypatch.setattr(batches, "LISTED_WITHIN_S", 0)
+    provider, api, main = batched()
+    api.submit, ledger = raising(failure), tmp_path / "ledger.json"
+    if isinstance(failure, KilledError):
+        with pytest.raises(KilledError):
+            await run(cache, main, asks(30), ledger=ledger)
+    else:
+        assert (await run(cache, main, asks(30), ledger=ledger)).halts[0].message == str(failure)
+    del api.submit
+    result = await run(cache, main, asks(30), ledger=ledger)
+    assert (len(result.verdicts), result.tally.total_cost_usd) == (30, pytest.approx(provider.billed))
+
+
+async def test_a_batch_that_the_provider_lost_can_be_given_up(cache):
+    _, api, main = batched()
+    api.finished = raising(error("stop_judge", "not_found"))
+    assert "--open-batches" in (await run(cache, main, asks(3))).halts[0].message
+    del api.finished
+    assert forget_batches(cache) == 1
+    assert len((await run(cache, main, asks(3))).verdicts) == 3
+
+
+async def test_batches_and_live_calls_keep_one_budget(cache):
+    provider, _, main = batched(output=70)
+    other = Scripted(identity="y", output=70)
+    result = await run(cache, [main, judge(other, "live")], asks(300), budget_usd=0.08)
+    assert 0.072 <= provider.billed + other.billed <= 0.08
+    assert abs(len(provider.sent) - len(other.sent)) <= 10
+    assert [halt.kind for halt in result.halts] == ["over_budget"] * 2
+
+
+async def test_batch_without_a_batch_api_is_refused(cache):
+    with pytest.raises(InputError, match="no batch API"):
+        await run(cache, judge(Scripted(), batch=True), asks(1))

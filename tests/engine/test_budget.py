@@ -1,0 +1,109 @@
+import random
+from collections import Counter
+
+import pytest
+from scripted import Ask, Scripted, asks, error, judge, run
+
+from judge_engine.engine.engine import Engine
+from judge_engine.errors import InputError
+from judge_engine.providers.records import Usage
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_f10_calls_that_start_together_stay_within_the_budget(cache):
+    provider = Scripted(price=(0, 1000), cap=100, output=100, latency=0.01)
+    result = await run(cache, judge(provider), asks(50), budget_usd=1)
+    assert 0.9 <= round(provider.billed, 9) <= 1
+    assert [halt.kind for halt in result.halts] == ["over_budget"]
+    assert len(result.outcomes) == len(provider.sent)
+
+
+async def test_a_cap_far_above_real_replies_does_not_strand_the_budget(cache):
+    provider = Scripted(cap=4096, latency=0.001)
+    await run(cache, judge(provider), asks(3000), budget_usd=0.2)
+    assert 0.18 <= provider.billed <= 0.2
+
+
+async def test_the_budget_covers_all_resumes_and_raising_it_reuses_the_work(cache, tmp_path):
+    provider, ledger = Scripted(), tmp_path / "ledger.json"
+    for budget in (0.02, 0.02, 0.03):
+        result = await run(cache, judge(provider), asks(300), ledger=ledger, budget_usd=budget)
+        assert 0.9 * budget <= provider.billed <= budget
+        assert result.tally.total_cost_usd == pytest.approx(provider.billed)
+    result = await run(cache, judge(provider), asks(300), ledger=ledger, budget_usd=1)
+    assert (len(provider.sent), len(result.verdicts), result.halts) == (300, 300, [])
+
+
+async def test_stored_outcomes_are_delivered_after_the_money_is_gone(cache):
+    await run(cache, judge(Scripted()), asks(5000)[-10:])
+    result = await run(cache, judge(Scripted()), asks(5000), budget_usd=0)
+    assert (len(result.verdicts), result.halts[0].kind) == (10, "over_budget")
+
+
+async def test_a_call_with_an_unknown_outcome_counts_as_its_worst_case(cache):
+    def time_out(name):
+        raise error(kind="timeout", maybe_billed=True)
+
+    result = await run(cache, judge(Scripted(time_out), max_attempts=2), asks(1))
+    assert result.tally.total_cost_usd >= 2 * Scripted().cost(Usage(400, output=100))
+
+
+async def test_a_server_that_ignores_the_cap_does_not_break_the_budget(cache):
+    provider = Scripted(cap=10, output=1000, latency=0.002)
+    await run(cache, judge(provider), asks(200), budget_usd=0.1)
+    assert 0.09 <= provider.billed <= 0.1
+
+
+async def test_judges_short_of_money_come_equally_far(cache):
+    quick, slow = Scripted(identity="quick"), Scripted(identity="slow", price=(3, 12), latency=0.01)
+    judges = [judge(quick, "quick"), judge(slow, "slow", concurrency=16)]
+    result = await run(cache, judges, asks(1000), budget_usd=0.3)
+    done = Counter(each.name for each, *_ in result.outcomes)
+    assert abs(done["quick"] - done["slow"]) <= 30
+    assert 0.27 <= quick.billed + slow.billed <= 0.3
+
+
+async def test_an_unpriced_model_is_never_free(cache):
+    unpriced = judge(Scripted(price=None))
+    with pytest.raises(InputError, match="`price`"):
+        await run(cache, unpriced, asks(3), budget_usd=5)
+    assert unpriced.provider.sent == []
+    result = await run(cache, unpriced, asks(3))
+    assert (result.tally.cost_usd, result.outcomes[0][2].cost_usd) == (None, None)
+    with Engine(cache) as engine:
+        assert engine.estimate(unpriced, asks(9)).cost_usd is None
+
+
+async def test_without_a_budget_a_run_stops_short_of_twice_its_estimate(cache):
+    provider = Scripted(cap=8000, output=5000)
+    stopped = await run(cache, judge(provider), asks(1000))
+    assert "twice its estimate" in stopped.halts[0].message
+    assert len(provider.sent) < 100
+    assert (await run(cache, judge(provider), asks(1000))).halts == []
+
+
+async def test_a_pilot_of_fifty_brings_the_estimate_within_a_tenth(cache):
+    rng = random.Random(0)
+    sizes = [rng.randint(500, 9000) for _ in range(1000)]
+    calls = [Ask(str(number), size=size, tokens=size // 2) for number, size in enumerate(sizes)]
+    provider = Scripted(lambda n: {"usage": Usage(sizes[int(n)] // 4, output=rng.randint(50, 250))}, cap=4096)
+    main = judge(provider, requests_per_minute=600_000)
+    await run(cache, main, calls[::20])
+    piloted = provider.billed
+    with Engine(cache) as engine:
+        estimate = engine.estimate(main, calls + calls)
+    await run(cache, main, calls)
+    assert (estimate.calls, estimate.cached) == (950, 1050)
+    assert estimate.cost_usd == pytest.approx(provider.billed - piloted, rel=0.1)
+    assert estimate.full_cost_usd == pytest.approx(piloted + estimate.cost_usd)
+    assert estimate.seconds >= 950 / 10_000
+
+
+def test_a_ledger_serves_one_run_at_a_time_and_is_never_reset_in_silence(cache, tmp_path):
+    ledger = tmp_path / "ledger.json"
+    with Engine(cache, ledger), pytest.raises(InputError, match="Another run"):
+        Engine(cache, ledger)
+    ledger.write_text('{"format": 1, "acc')
+    with pytest.raises(InputError, match="Cannot read the ledger"):
+        Engine(cache, ledger)

@@ -1,0 +1,128 @@
+"""Pacing against a provider's token bucket, on a clock that only moves when everything waits."""
+
+import asyncio
+import random
+import selectors
+import time
+from itertools import pairwise
+
+import pytest
+from scripted import Ask, Scripted, asks, error, judge, run
+
+from judge_engine.engine import waiting
+from judge_engine.providers.records import Quota
+
+
+@pytest.fixture
+def simulate(monkeypatch, cache):
+    now = [1000.0]
+
+    class Skipping(selectors.DefaultSelector):
+        def select(self, timeout=None):
+            now[0] += (timeout or 0) + 1e-6
+            return super().select(0)
+
+    def play(main, calls):
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Skipping())) as runner:
+            return runner.run(run(cache, main, calls, timeout_s=3600))
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(waiting, "FIRST_BACKOFF_S", 0.5)
+    return play
+
+
+class Bucket:
+    """Holds two seconds of tokens. A request larger than that goes when it is full."""
+
+    def __init__(self, tokens_per_minute, tokens, *, hints=False):
+        self.rate, self.tokens, self.hints = tokens_per_minute / 60, tokens, hints
+        self.level, self.at = 2 * self.rate, None
+        self.times, self.charged, self.throttled = [], 0, 0
+
+    def __call__(self, name):
+        now, cost = time.monotonic(), self.tokens(name)
+        self.level, self.at = min(2 * self.rate, self.level + (now - (self.at or now)) * self.rate), now
+        if (short := min(cost, 2 * self.rate) - self.level) > 0:
+            self.throttled += 1
+            raise error("slow_down", "rate_limit", retry_after_s=short / self.rate if self.hints else None)
+        self.level -= cost
+        self.charged += cost
+        self.times.append(now)
+
+    @property
+    def used(self):
+        return self.charged / (self.rate * (self.times[-1] - self.times[0]))
+
+
+def varied(count):
+    """Calls whose estimates err high by a third, and their true tokens."""
+    rng = random.Random(1)
+    sizes = [rng.randrange(2000, 14_000) for _ in range(count)]
+    calls = [Ask(str(number), size=size, tokens=size // 3) for number, size in enumerate(sizes)]
+    return calls, lambda name: sizes[int(name)] // 4 + 20
+
+
+@pytest.mark.parametrize("source", ["settings", "headers"])
+def test_a_known_token_quota_is_used_up_without_throttling(simulate, source):
+    calls, tokens = varied(1000)
+    bucket = Bucket(3e6, tokens)
+    provider = Scripted(bucket, latency=0.2, cap=4096)
+    provider.quota = Quota(tokens=3e6) if source == "headers" else None
+    limits = {"tokens_per_minute": 3e6} if source == "settings" else {}
+    assert simulate(judge(provider, concurrency=128, **limits), calls).failures == {}
+    assert (bucket.used > 0.98, bucket.throttled) == (True, 0)
+
+
+@pytest.mark.parametrize("hints", [False, True])
+def test_an_unknown_quota_is_found_from_its_429s(simulate, hints):
+    calls, tokens = varied(4000)
+    bucket = Bucket(3e6, tokens, hints=hints)
+    assert simulate(judge(Scripted(bucket, latency=0.2)), calls).failures == {}
+    assert bucket.used > 0.95
+    assert bucket.throttled < 0.03 * len(calls)
+
+
+def test_f14_requests_larger_than_the_burst_are_paced_by_their_tokens(simulate):
+    bucket = Bucket(60_000, lambda name: 10_020)
+    main = judge(Scripted(bucket, latency=0.2), concurrency=16, tokens_per_minute=60_000)
+    assert len(simulate(main, asks(16, size=40_000, tokens=12_000)).verdicts) == 16
+    assert (bucket.used > 0.95, bucket.throttled) == (True, 0)
+
+
+def test_f14_a_429_holds_back_every_worker(simulate):
+    times = []
+
+    def script(name):
+        times.append(time.monotonic())
+        if len(times) == 40:
+            raise error("slow_down", "rate_limit", retry_after_s=5)
+
+    simulate(judge(Scripted(script, latency=0.2), concurrency=16), asks(100))
+    assert not [at for at in times if times[39] + 0.01 < at < times[39] + 5]
+
+
+def test_429s_do_not_use_up_a_calls_attempts(simulate):
+    def script(name):
+        if len(provider.sent) <= 12:
+            raise error("slow_down", "rate_limit")
+
+    provider = Scripted(script)
+    assert simulate(judge(provider), asks(1)).verdicts == {"0": "0"}
+
+
+def test_429s_that_come_at_any_rate_do_not_choke_the_run(simulate):
+    rng = random.Random(2)
+
+    def script(name):
+        if rng.random() < 0.1:
+            raise error("slow_down", "rate_limit", retry_after_s=0.02)
+
+    start = time.monotonic()
+    assert simulate(judge(Scripted(script, latency=0.2), concurrency=32), asks(3000)).failures == {}
+    assert time.monotonic() - start < 4 * (3000 * 0.2 / 32)
+
+
+def test_requests_are_spread_evenly_over_the_minute(simulate):
+    times = []
+    simulate(judge(Scripted(lambda name: times.append(time.monotonic())), requests_per_minute=60), asks(20))
+    assert all(1 <= later - earlier < 1.05 for earlier, later in pairwise(times[1:]))
