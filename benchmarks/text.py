@@ -25,7 +25,18 @@ from judge_engine.transcripts.tokens import estimate_tokens
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROSE = "Since the sum is 42, I check each case in turn, but only x = [3, 7] satisfies both equations.\n"
 HOSTILE = [
-    *("I am ", "I am A, a b c ", "Claude ", "gpt-4-", "sk-", "-eyJ", "://a:", "bearer a", "我是", "\n[user]"),
+    *(
+        "I am ",
+        "I am A, a b c ",
+        "As Claude, ",
+        "gpt-4-",
+        "sk-",
+        "-eyJ",
+        "://a:",
+        "bearer a",
+        "我是",
+        "\n[user]",
+    ),
     *(
         "-----BEGIN PRIVATE KEY-----\n",
         "<execute>",

@@ -55,12 +55,17 @@ def _better_output(text: str) -> str | None:
 
 _BRACKETS = r"\[\[([^\[\]\n]{1,40})\]\]"
 _PAIR, _SCALE = (Subject.PAIR,), (Subject.SCALE,)
+# Not "the answer is 3", which may be the answer to the task.
+_LAST_DIGIT = (
+    r"(?:(?:\A|\n) *(?:Output: |Choice: )?"
+    r"|\b(?:I choose|my choice is) (?:answer |Assistant )?)(\d)\.?\s*\Z"
+)
 _PREFERENCES = {"A>B": "A", "A>>B": "A", "A=B": "TIE", "B>A": "B", "B>>A": "B"}
 
 CONVENTIONS = {
     "[[A]]": Convention(_PAIR, _last(_BRACKETS, {"A": "A", "B": "B", "C": "TIE"})),
     "[[A>B]]": Convention(_PAIR, _last(_BRACKETS, _PREFERENCES)),
-    "1-2-3": Convention(_PAIR, _last(r"(?:\A|\n) *(\d)\.?\s*\Z", {"1": "A", "2": "B", "3": "TIE"})),
+    "1-2-3": Convention(_PAIR, _last(_LAST_DIGIT, {"1": "A", "2": "B", "3": "TIE"})),
     "Output (a)": Convention(_PAIR, _better_output),
     "score_pair": Convention(_PAIR, _score_pair),
     "Rating: [[7]]": Convention((*_SCALE, Subject.LABELS, Subject.YES_OR_NO), _last(_BRACKETS)),

@@ -187,6 +187,7 @@ def _by_convention(question: Question, field: _Field, name: str) -> _Find:
         known = ["last_line", "json", *CONVENTIONS]
         raise InputError(f"There is no verdict convention {name!r}. {suggest(name, known)}")
     convention = CONVENTIONS[name]
+    asked = None
     match question:
         case Choice(size=2):
             asked = Subject.PAIR
@@ -194,8 +195,6 @@ def _by_convention(question: Question, field: _Field, name: str) -> _Find:
             asked = Subject.SCALE
         case Rubric(criteria=[_]):
             asked = Subject.YES_OR_NO if field.parse("true") else Subject.LABELS
-        case _:
-            asked = None
     if asked not in convention.serves:
         raise InputError(
             f"The verdict convention {name!r} reads verdicts on {'; '.join(convention.serves)}, which is "

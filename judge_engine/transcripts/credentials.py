@@ -9,6 +9,7 @@ Hidden = tuple[int, int, bytes]
 Rule = Callable[[bytes, int], Iterator[Hidden]]
 """What to hide, given a text and the position of the rule's cue."""
 
+CREDENTIAL = b"[credential]"
 WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
 """Also after an escape, as in JSON arguments and URLs."""
 
@@ -43,7 +44,7 @@ _IN_CONTEXT = {
 
 def _credential(pattern: re.Pattern[bytes], text: bytes, at: int) -> Iterator[Hidden]:
     if found := pattern.match(text, at):
-        yield *found.span(1), b"[credential]"
+        yield *found.span(1), CREDENTIAL
 
 
 CREDENTIAL_RULES: dict[str, Rule] = {

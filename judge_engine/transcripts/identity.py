@@ -25,7 +25,7 @@ _VERSION = rf"(?:{_JOINED}|{_SPACED}|{_NUMBERED}){{1,8}}"
 _NAME = re.compile(
     (
         rf"(?i){WORD_START}(?:(?:{_COINED}|o[134]-(?:mini|preview|pro))(?:{_VERSION})?"
-        rf"|(?:{_AMBIGUOUS}){_VERSION}"
+        rf"|(?!glm_?\d\b)(?:{_AMBIGUOUS}){_VERSION}"
         rf"|(?P<developer>(?-i:OpenAI(?![(.][\w)])|Anthropic(?! [Pp]rinciple)))"
         rf"|(?P<bare>{_AMBIGUOUS})){_WORD_END}"
     ).encode()
@@ -33,9 +33,10 @@ _NAME = re.compile(
 NAME_CUES = [name[:5] for name in f"{_COINED}|{_AMBIGUOUS}|o1-|o3-|o4-|openai|anthropic".split("|")]
 
 _SPEAKER = r"(?i:i am|i'm|i’m|my name is|you are|you're|call me)"
+_LOOK_BACK = 24
 _CLAIM_BEFORE = re.compile(rf"(?:{_SPEAKER}|我是|我叫)(?: (?:called|named))? ?[*\"]{{0,2}}\Z".encode())
 _ASIDE_BEFORE = re.compile(
-    r"(?:(?i:\bas|\bthis is|regards,|sincerely,)|(?:\A|\n)(?:-{1,2}|—|–))\s{0,2}\Z".encode()
+    r"(?:(?i:\bas|\bthis is|\bi,|regards,|sincerely,)|(?:\A|\n)(?:-{1,2}|—|–))\s{0,2}\Z".encode()
 )
 _CLAUSE_END = re.compile(rb"[*\"]{0,2}(?:[,.!:;\n]|\Z| (?:and|from|by)\b)")
 _SURNAME = re.compile(rb" (?!I\b|AI\b)[A-Z]")
@@ -45,6 +46,7 @@ _GIVEN_NAMES = (
     b"Grok",
     b"Kimi",
 )  # Anyone else of this name comes with a surname, or from the task.
+_VARIABLE = re.compile(rb"(?<=[a-z])_?\d\Z")  # llama_2 may be a variable in a task about llamas.
 _FORENAME = re.compile(rb"[a-z]-\Z")
 
 _PROPER = r"(?:[A-Z][\w-]{0,30}+|[a-z]{1,20}+[A-Z\d-][\w-]{0,30}+)(?:\.\d[\w-]{0,30}+|\.AI\b)?"
@@ -61,13 +63,14 @@ _ROLE = (
 _MADE = r"(?:made|created|trained|developed|built|designed|fine-tuned)"
 _INTRODUCTION = re.compile(
     (
-        rf"{WORD_START}(?:{_SPEAKER}|(?i:i was|as(?= an? )))"
+        rf"{WORD_START}(?:{_SPEAKER}|(?i:i was|as|this is|i,))"
         rf"(?: (?P<owner>{_LAB})(?:'|’)s)?"
-        rf"(?: \*{{0,2}}(?P<name>{_PROPERS})\*{{0,2}})?"
+        rf"(?: \*{{0,2}}(?P<name>{_PROPERS}|{_COINED}|{_AMBIGUOUS})\*{{0,2}})?"
         rf"(?P<role>,? \(?{_ROLE})?"
         rf"(?:,? (?:called|named) (?P<alias>{_PROPERS}))?"
-        rf"(?:,? (?:(?:that was |and I was )?{_MADE}(?: and {_MADE})? by (?:the )?|(?:from|by|at) (?={_LAB}))"
-        rf"(?P<maker>{_LAB}|{_PROPERS}|01\.AI))?"
+        rf"(?:,? (?:(?:that was |and I was )?(?P<made>{_MADE})(?: and {_MADE}| \w{{1,12}}ly)? by (?:the )?"
+        rf"|(?:from|by|at) (?={_LAB}))"
+        rf"(?P<maker>(?:{_LAB}|{_PROPERS}|01\.AI|anthropic|openai)(?: team at {_LAB})?))?"
     ).encode()
 )
 INTRODUCTION_CUES = ["i am ", "i'm ", "i’m ", "i was ", "my name", "you are", "you're", "as an ai", "as a la"]
@@ -79,9 +82,11 @@ CHINESE_CUES = ["我是", "我叫"]
 
 def introduction(text: bytes, at: int) -> Iterator[Hidden]:
     """X and Y in "I am X, an AI model made by Y", whoever they are."""
-    if not (found := _INTRODUCTION.match(text, at)) or not (
-        found["role"] or found["maker"] or found["owner"]
-    ):
+    found = _INTRODUCTION.match(text, at)
+    # Without a word of being an AI or of being made, it may be a person: "I am Alice from Google".
+    if not found or not (found["role"] or found["made"] or _NAME.match(found["name"] or b"")):
+        return
+    if not (found["role"] or found["maker"] or found["owner"]):
         return
     for group, stand_in in (("owner", DEVELOPER), ("name", MODEL), ("alias", MODEL), ("maker", DEVELOPER)):
         if found[group]:
@@ -104,50 +109,51 @@ class Author:
             name for name in (model, short) if len(name) > 3 and re.search(r"[^\W\d_]\S*[\d/_-]", name)
         ]
         plain = [name for name in (short, re.split(r"[\W\d_]", short)[0]) if len(name) > 1]
-        self.cues = [name.lower() for name in (*distinct, *plain)]
-        self._own = re.compile(
-            rf"(?i){WORD_START}(?:(?:{_any_of(distinct)})(?!\.\d)|(?P<bare>{_any_of(plain)})){_WORD_END}".encode(
-                errors="replace"
-            )
-        )
+        self.cues = [name.encode(errors="replace").lower().decode() for name in (*distinct, *plain)]
+        own = rf"(?i){WORD_START}(?:(?:{_any_of(distinct)})(?!\.\d)|(?P<bare>{_any_of(plain)})){_WORD_END}"
+        self._own = re.compile(own.encode(errors="replace"))
 
-    def name(self, task: str, text: bytes, at: int) -> Iterator[Hidden]:
+    def name(self, in_task: frozenset[bytes], text: bytes, at: int) -> Iterator[Hidden]:
         """A name is hidden unless the task uses it. The author's claim to its own name is always hidden."""
-        for found in (self._own.match(text, at), _NAME.match(text, at)):
-            if found is None:
-                continue
-            word, end = found[0].lower(), found.end()
+        for found in filter(None, (self._own.match(text, at), _NAME.match(text, at))):
+            word, end, before = found[0].lower(), found.end(), text[max(0, at - _LOOK_BACK) : at]
+            if aside := _ASIDE_BEFORE.search(before):
+                yield from introduction(text, at - len(aside[0]))
             is_own = word in self._model
-            is_claimed = _is_claimed(text, at, end, is_own=is_own)
-            is_name = found.lastgroup != "bare" or is_claimed or (is_own and _is_signed(text, at, end))
-            if (is_claimed and is_own) or (is_name and word not in self._names_in(task)):
+            is_claimed = _is_claimed(before, found, is_own=is_own)
+            is_name = found.lastgroup != "bare" or is_claimed or (is_own and _is_signed(before, found))
+            is_foreign = is_name and in_task.isdisjoint((word, _VARIABLE.sub(b"", word)))
+            if is_foreign or (is_claimed and is_own):
                 yield at, end, DEVELOPER if found.lastgroup == "developer" else MODEL
 
     @lru_cache(maxsize=16)  # noqa: B019 (authors are few, and cached themselves)
-    def _names_in(self, task: str) -> frozenset[bytes]:
+    def names_in(self, task: str) -> frozenset[bytes]:
         text = task.encode(errors="replace")
         return frozenset(found[0].lower() for names in (self._own, _NAME) for found in names.finditer(text))
 
 
-def _is_claimed(text: bytes, start: int, end: int, *, is_own: bool) -> bool:
+def _is_claimed(before: bytes, name: re.Match[bytes], *, is_own: bool) -> bool:
     """Whether a speaker goes by this name: "I am Claude", but not "I am Claude Shannon"."""
-    if not _CLAIM_BEFORE.search(text[max(0, start - 24) : start]):
-        return False
-    return _stands_alone(text, start, end) or (is_own and bool(_CLAUSE_END.match(text, end)))
+    return bool(_CLAIM_BEFORE.search(before)) and (
+        _stands_alone(name) or (is_own and _then(name, _CLAUSE_END))
+    )
 
 
-def _is_signed(text: bytes, start: int, end: int) -> bool:
+def _is_signed(before: bytes, name: re.Match[bytes]) -> bool:
     """Whether an author speaks of itself: "As Gemini, …", "Gemini here." or "Claude thinks"."""
-    if not _stands_alone(text, start, end):
+    if not _stands_alone(name):
         return False
-    before = text[max(0, start - 24) : start]
-    if text[start:end] in _GIVEN_NAMES:
+    if name[0] in _GIVEN_NAMES:
         return not _FORENAME.search(before)
-    return bool(_HERE.match(text, end) or (_ASIDE_BEFORE.search(before) and _CLAUSE_END.match(text, end)))
+    return _then(name, _HERE) or (bool(_ASIDE_BEFORE.search(before)) and _then(name, _CLAUSE_END))
 
 
-def _stands_alone(text: bytes, start: int, end: int) -> bool:
-    return text[start : start + 1].isupper() and not _SURNAME.match(text, end)
+def _stands_alone(name: re.Match[bytes]) -> bool:
+    return name[0][:1].isupper() and not _then(name, _SURNAME)
+
+
+def _then(name: re.Match[bytes], pattern: re.Pattern[bytes]) -> bool:
+    return bool(pattern.match(name.string, name.end()))
 
 
 def _any_of(names: list[str]) -> str:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from judge_engine.transcripts import identity
-from judge_engine.transcripts.credentials import CREDENTIAL_RULES, Hidden, Rule
+from judge_engine.transcripts.credentials import CREDENTIAL, CREDENTIAL_RULES, Hidden, Rule
 
 
 def mask(text: str, model: str, task: str) -> str:
@@ -29,20 +29,21 @@ class _Masker:
         self._rules = [rules.get(cue) for cue in cues]
         # For leftmost matching of up to 64 cues the library uses SIMD, which is four times as fast.
         self._cues = BytesAhoCorasick(
-            [cue.encode(errors="replace") for cue in cues], MatchKind.LeftmostLongest, Implementation.DFA
+            [cue.encode() for cue in cues], MatchKind.LeftmostLongest, Implementation.DFA
         )
 
     def mask(self, text: str, task: str) -> str:
         data = text.encode(errors="replace")  # No API accepts half of a surrogate pair.
         hidden: list[Hidden] = []
-        reached = 0
+        in_task = None
         for cue, at, _ in self._cues.find_matches_as_indexes(data.lower()):
-            if hidden and hidden[-1][0] <= at < reached:
+            if hidden and hidden[-1][2] == CREDENTIAL and hidden[-1][0] <= at < hidden[-1][1]:
                 continue
-            rule = self._rules[cue]
-            for stretch in rule(data, at) if rule else self._author.name(task, data, at):
-                hidden.append(stretch)
-                reached = stretch[1]
+            if rule := self._rules[cue]:
+                hidden += rule(data, at)
+            else:
+                in_task = self._author.names_in(task) if in_task is None else in_task
+                hidden += self._author.name(in_task, data, at)
         if hidden:
             return _replace(data, hidden).decode()
         return text if text.isascii() else data.decode()

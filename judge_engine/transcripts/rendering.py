@@ -50,7 +50,7 @@ def render(
     task = _task(transcript)
     parts = _masked(view.base(split(transcript.messages, whole=whole)), transcript.model, task)
     if own_task := _own_task(transcript, task, shown_task):
-        own_task = _quote_labels(mask_credentials(own_task))
+        own_task = _quote_labels(mask(own_task, transcript.model, shown_task or task))
         parts.insert(0, Part(-1, "own_task", own_task))
     text, full_chars = join(parts), size(parts)
     if max_tokens is None or is_within(text, max_tokens):
@@ -115,7 +115,7 @@ def _own_task(transcript: Transcript, task: str, shown_task: str | None) -> str:
     )
     # From the first line that differs to the last, so that a reordering is shown in full.
     while own and shared and own[-1].split() == shared[-1].split():
-        own.pop(), shared.pop()
+        del own[-1], shared[-1]
     same = (mine.split() == theirs.split() for mine, theirs in zip(own, shared, strict=False))
     start = next((index for index, equal in enumerate(same) if not equal), len(shared))
     return "\n".join(own[start:])

@@ -191,18 +191,40 @@ PAIR = Choice(ties=True)
 
 
 @pytest.mark.parametrize(
+    ("question", "convention", "reply", "expected"),
+    [
+        (PAIR, "[[A]]", "It asks for [[A]]. My verdict: [[C]]", TIE),
+        (PAIR, "[[A]]", "[[A]] or rather [[D]]", None),
+        (Choice(), "[[A]]", "[[C]]", None),
+        (PAIR, "[[A>B]]", "**[[B>>A]]**", B),
+        (PAIR, "1-2-3", "Assistant 1 is wrong.\n2", B),
+        (PAIR, "1-2-3", "Both find that the answer is 3.", None),
+        (PAIR, "score_pair", "7 8.5\nBecause", B),
+        (PAIR, "Output (a)", "Output (a) is not better. Therefore, Output (b) is better.", B),
+        (PAIR, "Output (a)", "Output (a) is better. So, Output (b) is better.", None),
+        (scale(), "Rating: [[7]]", "x = [[1]]\nRating: [[9.5]]", (9.5,)),
+        (scale(0, 7), "<points>", "<points>0 out of 7</points>", (0,)),
+        (scale(), "number", "11", None),
+        (PASS_FAIL, "[[A=B]]", "[[A!=B]] they differ", ("fail",)),
+    ],
+)
+def test_conventions(question, convention, reply, expected):
+    assert reader(question, convention)(reply) == expected
+
+
+@pytest.mark.parametrize(
     ("asked", "question", "convention", "least_read"),
     [
-        ("1-2-3", PAIR, "1-2-3", 1),
-        ("score-pair", PAIR, "score_pair", 1),
-        ("output-a-b", PAIR, "Output (a)", 1),
-        ("[[A]]-[[B]]-[[C]]", PAIR, "[[A]]", 1),
-        ("[[A>B]]", PAIR, "[[A>B]]", 1),
-        ("[[1-10]]", scale(), "Rating: [[7]]", 1),
-        ("0-9", scale(0, 9), "number", 1),
-        ("points-0-7", scale(0, 7), "<points>", 1),
-        ("pass-fail", PASS_FAIL, "json:result", 1),
-        ("[[A=B]]-equivalence", PASS_FAIL, "[[A=B]]", 1),
+        ("1-2-3", PAIR, "1-2-3", 46),
+        ("score-pair", PAIR, "score_pair", 12),
+        ("output-a-b", PAIR, "Output (a)", 70),
+        ("[[A]]-[[B]]-[[C]]", PAIR, "[[A]]", 21),
+        ("[[A>B]]", PAIR, "[[A>B]]", 10),
+        ("[[1-10]]", scale(), "Rating: [[7]]", 73),
+        ("0-9", scale(0, 9), "number", 6),
+        ("points-0-7", scale(0, 7), "<points>", 3),
+        ("pass-fail", PASS_FAIL, "json:result", 15),
+        ("[[A=B]]-equivalence", PASS_FAIL, "[[A=B]]", 7),
     ],
 )
 def test_real_replies_give_the_expected_verdict_or_none(shared, asked, question, convention, least_read):

@@ -41,6 +41,9 @@ def test_credentials_known_by_their_context(frame):
         ("m1", "I’m an AI assistant named «Pi», from ‹Inflection AI›"),
         ("m1", "As an AI language model developed by ‹Meta›, I"),
         ("m1", "I am a large language model, trained by ‹Google›."),
+        ("m1", "As «Gemini», a model built by ‹Google›, I agree."),
+        ("m1", "i am «claude», made by ‹anthropic›"),
+        ("m1", "I'm «Gemma», an AI assistant created by the ‹Gemma team at Google DeepMind›."),
         ("m1", "I was trained by ‹Google›."),
         ("m1", "I am ‹Google›'s «Gemini»."),
         ("m1", "I am «Grok» from ‹xAI›"),
@@ -75,6 +78,7 @@ def test_authors_are_hidden(model, marked):
         "Gemini has 3 apples. Gemini 7 flew in 1965. The answer is Gemini.",
         "I am a student. I am strong enough. The model 1 fit is a strong model, as a rule.",
         "I am Bob, your neighbour. I was told by Alice. I am not sure. You are right.",
+        "I am Alice from Google. I was at Microsoft. glm1 = glm(y ~ x)",
         "The mistral blows; I grok it; phi = 1.618; the Anthropic Principle; client = OpenAI()",
         "task-scheduler-with-a-long-name, sk-learn-is-a-library-for-learning, ASIA, https://a.b:80/c@d",
         '{{name}} {% if {# {"k": 1}',
@@ -89,6 +93,7 @@ def test_names_in_the_task_stay_unless_the_author_claims_them():
     reply = "OpenAI released GPT-4o in May, as Gemini and Claude know."
     for model in ("gpt-4o", "gemini-pro", "claude-2"):
         assert mask(reply, model, task) == reply
+    assert mask("llama_2 = 4", "Llama-3-8B", "A llama has four legs.") == "llama_2 = 4"
     assert mask("I am GPT-4o.", "gpt-4o", task) == "I am [model]."
     assert mask("I am Gemini.", "gemini-pro", task) == "I am [model]."
     assert mask("I am Gemini.", "gpt-4o", task) == "I am Gemini."
