@@ -10,7 +10,7 @@ from judge_engine.cli.terminal import print_json, print_table, tell
 
 _MEANINGS = {
     "disconnected": "The models fall into components that never met. Compare strengths only within one.",
-    "regularised": "Some models won, or lost, every game against the rest. A weak prior keeps their strengths "
+    "regularised": "Some models won, or lost, every game against the rest. A weak prior keeps strengths "
     "finite: the order holds, but the size of that gap is not measured.",
     "one_item": "A model judged on a single item has no interval.",
 }

@@ -1,45 +1,46 @@
 """Accuracy on the easy items. It costs nothing, and says something until the benchmark is fully saturated."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from judge_engine.protocols.estimate import Estimate, Reading, calibrated, require_references
 from judge_engine.protocols.evidence import Evidence, by_item
 from judge_engine.protocols.task import Task
+from judge_engine.protocols.task_settings import TOP
 from judge_engine.stats.calibration import Signal
 from judge_engine.stats.rasch import adjusted_logits
 
-SELECTORS = 3
-"""How many of the strongest references must have solved an item for it to count as easy, by default."""
+
+def accuracy(task: Task, evidence: Evidence) -> Estimate:
+    return calibrated(task, read_accuracy(task, evidence))
 
 
 def read_accuracy(task: Task, evidence: Evidence) -> Reading:
     """Item-adjusted log-odds of success.
 
-    Easy items are chosen as those that the strongest references solved. These then score 100% whatever their
-    capability, and would flatten the line just where targets lie, so they are left out. In a backtest that is
-    every perfect reference. Items that the user chose may have been chosen the same way, so there it is the
-    strongest few.
+    Easy items are those that the strongest references solved. These score 100% by construction, whatever
+    their capability, and would flatten the line just where targets lie. So their outcomes are left out.
     """
-    references = len(task.references)
     correct = by_item(evidence.outcomes, "correct", task.models)
-    attempted = ~np.isnan(correct[:references]).all(axis=1)
+    known = correct[: len(task.references)]
+    attempted = ~np.isnan(known).all(axis=1)
     require_references(attempted.sum(), "outcomes on the easy items")
 
-    capability = np.array(task.capability)
-    perfect = attempted & ~(correct[:references] < 1).any(axis=1)
-    if task.job != "backtest" and perfect.sum() > SELECTORS:
-        selected = perfect & (capability >= np.sort(capability[perfect])[-SELECTORS])
-    else:
-        selected = perfect
+    perfect = attempted & (np.sum(known < 1, axis=1) == 0)
+    selectors = _selectors(task, perfect)
     notes: tuple[str, ...] = ()
-    if selected.any() and (attempted & ~perfect).any():
-        correct[:references][selected] = np.nan
+    if selectors.any() and (attempted & ~perfect).any():
+        known[selectors] = np.nan
         notes = (
-            f"Accuracy is calibrated without {selected.sum()} of the references: they solved every easy item, "
-            "which may be why those items count as easy.",
+            f"Accuracy is calibrated without {selectors.sum()} of the references, "
+            "whose success may be the very reason that these items count as easy.",
         )
     return Reading([Signal("accuracy", *adjusted_logits(correct))], notes=notes)
 
 
-def accuracy(task: Task, evidence: Evidence) -> Estimate:
-    return calibrated(task, read_accuracy(task, evidence))
+def _selectors(task: Task, perfect: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The references that decided which items are easy, or may have where the user chose the items."""
+    if task.job == "backtest":
+        return np.logical_or(perfect, np.isin(task.references, task.judge_candidates))
+    capability = np.array(task.capability, dtype=np.float64)
+    return np.asarray(perfect & (capability >= np.sort(capability[perfect])[-TOP:].min(initial=np.inf)))

@@ -18,7 +18,7 @@ Flags = dict[str, NDArray[np.bool_]]
 
 MIN_REFERENCES = 3
 """Two fix a line and a third tests it."""
-TRACKING = 0.8
+TRACKING = 0.9
 """A signal less likely than this to rise with capability is reported as weak."""
 PRIOR_DOF = 4
 """The priors of the calibration know about as much of a signal's scatter as this many references."""
@@ -66,32 +66,39 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
     capability_se = np.array(task.capability_se or [0.0] * references)
     posterior = calibrate(signals, np.array(task.capability), capability_se, size)
 
-    flags = {name: np.zeros(size, np.bool_) for name in ("above_references", "below_references")}
     notes = [note for reading in readings for note in reading.notes]
-    seen, tracked = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    seen, tracked, above, below, spanned = np.zeros((5, size), np.bool_)
     for signal, tracking in zip(signals, posterior.tracking, strict=True):
         has = ~np.isnan(signal.value)
         known = signal.value[:references][has[:references]]
-        flags["above_references"] |= signal.value > known.max(initial=-np.inf) + 1e-9
-        flags["below_references"] |= signal.value < known.min(initial=np.inf) - 1e-9
+        low, high = (known.min() - 1e-9, known.max() + 1e-9) if len(known) else (-np.inf, np.inf)
         seen |= has
+        above |= signal.value > high
+        below |= signal.value < low
         if tracking >= TRACKING:
             tracked |= has
-        elif np.ptp(known) == 0:
-            notes.append(
-                f"The {signal.name} signal is the same for every reference, so it carries no weight."
-            )
+            spanned |= (low <= signal.value) & (signal.value <= high)
         else:
-            notes.append(
-                f"The {signal.name} signal does not clearly track the references' capability (probability "
-                f"{tracking:.2f}). It carries less weight, and intervals widen toward the baseline."
-            )
-    flags["weak_signal"] = seen & ~tracked
+            notes.append(_weak_note(signal.name, known, tracking))
+    flags = {
+        "above_references": above & ~spanned,
+        "below_references": below & ~spanned,
+        "weak_signal": seen & ~tracked,
+    }
     for reading in readings:
-        flags |= {name: flags.get(name, False) | marked for name, marked in reading.flags.items()}
+        flags |= {name: marked | flags.get(name, np.False_) for name, marked in reading.flags.items()}
     prediction = np.where(seen | (not readings), posterior.mean, np.nan)
     dof = references - 2 + PRIOR_DOF
     return Estimate(prediction, posterior.sd * np.sqrt(1 - 2 / dof), dof, flags, tuple(notes))
+
+
+def _weak_note(name: str, known: Floats, tracking: float) -> str:
+    if len(set(known.round(9))) < 2:
+        return f"The {name} signal carries no weight: no two references differ in it."
+    return (
+        f"The {name} signal does not clearly track the references' capability (probability {tracking:.2f}). "
+        "It carries less weight, and intervals widen toward the baseline."
+    )
 
 
 def around(prediction: Floats, estimate: Estimate) -> Estimate:

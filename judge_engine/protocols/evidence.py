@@ -34,7 +34,8 @@ class Evidence:
     """First attempts on easy items, as in `OUTCOMES`."""
     judgments: pl.DataFrame
     """Usable judgments, as in `JUDGMENTS`. `kind` is pairwise, listwise, absolute or recorded; `models` is in
-    the order shown; `ranks` runs parallel to it, with 1 the best; `score` is an absolute judgment's rating."""
+    the order shown; `ranks` runs parallel to it, with 1 the best; `score` is an absolute judgment's
+    rating."""
     models: pl.DataFrame | None
     """The models table without its capability columns."""
     features: pl.DataFrame | None = None
@@ -46,7 +47,7 @@ class Evidence:
         return self.judgments.filter(pl.col("kind").is_in(list(kinds)))
 
     def fact(self, column: str, models: Sequence[str]) -> Floats:
-        """A column of the models table as numbers (a date in days, a flag as 0 or 1), NaN where unknown."""
+        """A column of the models table as numbers (dates in days, flags as 0 or 1), NaN where unknown."""
         if self.models is None or column not in self.models.columns:
             return np.full(len(models), np.nan)
         pairs = zip(self.models["model"], self.models[column].to_physical().cast(pl.Float64), strict=True)
@@ -55,7 +56,7 @@ class Evidence:
 
 
 def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
-    """The rows of these models, with `model` as its place among them and `item` as the item's place when sorted."""
+    """The rows of these models, with `model` as its place among them and `item` as a place in sorted order."""
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
     item = pl.struct("benchmark", "item_id").rank("dense").cast(pl.Int64) - 1
     return rows.with_columns(place).drop_nulls("model").with_columns(item=item)

@@ -9,8 +9,8 @@ from judge_engine.protocols.evidence import shown
 from judge_engine.stats.bradley_terry import break_rankings, components
 
 DRAWS = 2000
-MAX_MODELS = 2000
-"""The fit holds models × models matrices."""
+MAX_MODELS = 1000
+"""A draw may invert a models × models matrix."""
 
 
 def leaderboard(
@@ -18,10 +18,10 @@ def leaderboard(
 ) -> pl.DataFrame:
     """Rank the models in `judgments`, which has `benchmark, item_id, models, ranks` as in `Evidence`.
 
-    The columns are `model, strength, low, high, win_rate, judgments, items, component, flag`, strongest first.
-    Strengths are log-odds, centred on 0 within a component; models in different components never met, even
-    through others, and cannot be compared. The 95% intervals resample whole items, the same draws for all models.
-    `position` fits a gain for being shown first, and adds it as the column `first_advantage`.
+    The columns are `model, strength, low, high, win_rate, judgments, items, component, flag`, strongest
+    first. Strengths are log-odds, centred on 0 within a component; models in different components never met,
+    even through others, and cannot be compared. The 95% intervals resample whole items, the same draws for
+    all models. `position` fits a gain for being shown first, and adds it as the column `first_advantage`.
     """
     from judge_engine.stats.bootstrap import bootstrap
 

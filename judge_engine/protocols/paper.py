@@ -53,7 +53,7 @@ def pairwise_paper(task: Task, evidence: Evidence) -> Estimate:
 
     mean, variance = moments(capability, training_sets(references, size))
     prediction = mean + variance * (evidence_sum - precision * mean) / (1 + variance * precision)
-    # A held-out reference without evidence falls back on the mean, as published, and so counts against the judge.
+    # A held-out reference without evidence gets the mean, as published, which counts against the judge.
     prediction[references:][precision[references:] == 0] = np.nan
     return with_lomo_scale(task, prediction, tuple(notes))
 

@@ -69,7 +69,7 @@ def predict(task: Task, evidence: Evidence, protocol: str) -> Fit:
         raise InputError(f"There is no protocol named {protocol!r}. {suggest(protocol, PROTOCOLS)}")
     references = len(task.references)
     require_references(references, "a known capability")
-    if len(set(task.capability)) == 1:
+    if np.ptp(task.capability) < 1e-6:
         raise NotComputableError("Every reference has the same capability. Add a stronger or a weaker one.")
 
     estimate = PROTOCOLS[protocol].estimate(task, evidence)

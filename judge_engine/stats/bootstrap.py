@@ -4,7 +4,8 @@ Model: P(the first shown wins) = sigmoid(strength[first] − strength[second] + 
 
 Each draw gives every item an exponential weight: the Bayesian bootstrap. It agrees with drawing items with
 replacement as they grow in number, but never drops one, so no draw disconnects the models or leaves one
-unbeaten. A draw costs one product with a sparse matrix of counts and a few Newton steps; rows are never copied.
+unbeaten. A draw costs one product with a sparse matrix of counts and a few Newton steps; rows are never
+copied.
 
 Reference: Rubin (1981), The Bayesian bootstrap, Annals of Statistics 9, 130–134.
 """
@@ -26,13 +27,13 @@ class Strengths:
     strength: Floats
     """Centred on 0."""
     reach: Floats
-    """Half the width of the 95% interval. NaN for a model seen on one item, which cannot show its own spread."""
+    """Half the width of the 95% interval. NaN for a model seen on one item, which shows no spread."""
     advantage: float
     """The log-odds gained by being shown first."""
 
 
 def bootstrap(games: Games, *, anchored: bool, position: bool, draws: int, seed: int) -> Strengths:
-    """The maximum-likelihood fit of connected models, which must be `anchored` unless it is finite without."""
+    """The maximum-likelihood fit of connected models. Unless strongly connected, they must be `anchored`."""
     size = games.models
     cells, cell = np.unique(games.first * size + games.second, return_inverse=True)
     patterns, repeats = _item_patterns(games, cell, len(cells))
@@ -53,8 +54,8 @@ def bootstrap(games: Games, *, anchored: bool, position: bool, draws: int, seed:
 
     # A model that always wins looks the same in every draw. Letting the prior's games vary too, as Poisson
     # counts, gives it the width it deserves, and adds next to nothing where real games decide.
-    centred = inverse[:size, :size] - inverse[:size, :size].mean(axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
+    centred = inverse[:size] - inverse[:size].mean(axis=0)
+    centred[:, :size] -= centred[:, :size].mean(axis=1, keepdims=True)
     prior_variance = ANCHOR_WINS * copies**2 * np.sum(centred**2, axis=1)
     items = games.items_played()
     dof = np.where(items > 1, items - 1, np.nan)
@@ -64,14 +65,14 @@ def bootstrap(games: Games, *, anchored: bool, position: bool, draws: int, seed:
 
 
 def _item_patterns(games: Games, cell: Integers, cells: int) -> tuple[csr_array, Floats]:
-    """A column for each distinct item, with its wins and then its losses by cell, and how many items are like it."""
+    """A column for each distinct item, of wins and then losses by cell, and how many items are like it."""
     places = np.concatenate([cell, cells + cell]), np.tile(games.item, 2)
     counts = csr_array(
         (np.tile(games.weight, 2) * np.concatenate([games.share, 1 - games.share]), places),
         shape=(2 * cells, games.item.max() + 1),
     )
     counts.eliminate_zeros()
-    # Items are told apart by two random projections, which also put them in an order that their names do not affect.
+    # Two random projections tell items apart, and put them in an order that their ids do not affect.
     projections = counts.T @ np.random.default_rng(0).random((2 * cells, 2))
     _, chosen, repeats = np.unique(projections @ [1, 1j], return_index=True, return_counts=True)
     return counts[:, chosen], repeats.astype(np.float64)
@@ -79,7 +80,7 @@ def _item_patterns(games: Games, cell: Integers, cells: int) -> tuple[csr_array,
 
 @dataclass(frozen=True, slots=True)
 class _Model:
-    """The likelihood over *cells*, the ordered pairs that met. Parameters are the strengths, then the advantage."""
+    """The likelihood over *cells*, the ordered pairs that met, of the strengths and then the advantage."""
 
     size: int
     first: Integers

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 ANCHOR_WINS = 0.25
-"""Wins, and as many losses, against the anchor: half a game in all, so that any real judgment outweighs it."""
+"""Wins, and as many losses, against the anchor: half a game, so any real judgment outweighs it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,11 +62,11 @@ class Games:
 
 
 def break_rankings(models: int, *, group: Integers, item: Integers, model: Integers, rank: Integers) -> Games:
-    """Break rankings into pairs. The arrays have an entry per transcript, by group and then in the order shown.
+    """Break rankings into pairs. Arrays have an entry per transcript, by group, then in the order shown.
 
-    Each pair in a ranking of n has weight 2/n. A model then plays 2(n − 1)/n games, under two however long the
-    list, where counting the pairs in full would pass one reading off as n − 1 independent ones.
-    The result does not depend on the order of the groups, to the last bit.
+    Each pair in a ranking of n has weight 2/n. A model then plays 2(n − 1)/n games, under two however long
+    the list, where counting the pairs in full would pass one reading off as n − 1 independent ones. The
+    result does not depend on the order of the groups, to the last bit.
     """
     _, start, size = np.unique(group, return_index=True, return_counts=True)
     keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
@@ -92,8 +92,8 @@ def sigmoid(x: Floats) -> Floats:
 def components(wins: Floats, connection: Literal["weak", "strong"] = "weak") -> Integers:
     """A label for each model, shared by those that a chain of games connects.
 
-    A strong connection is a chain of wins each way. The likelihood has a finite maximum exactly when all models
-    are strongly connected.
+    A strong connection is a chain of wins each way. The likelihood has a finite maximum exactly when all
+    models are strongly connected.
     """
     from scipy.sparse.csgraph import connected_components
 
@@ -104,7 +104,7 @@ def strengths(games: Games) -> tuple[Floats, Floats]:
     """The strengths of connected models, centred on 0, and the sampling variance of each.
 
     The variance is the sandwich H⁻¹ (Σ_items g gᵀ) H⁻¹, which is what resampling whole items converges to.
-    It vanishes for a model seen once or never beaten, so the curvature H⁻¹ bounds it from below.
+    That alone would vanish for a model seen once or never beaten, so the anchor's games count as Poisson too.
     """
     import choix
 
@@ -118,9 +118,8 @@ def strengths(games: Games) -> tuple[Floats, Floats]:
     inverse = np.linalg.inv((np.diag(information.sum(axis=1)) - information)[:size, :size])
     centred = inverse - inverse.mean(axis=0)
     surprise = games.weight * (games.share - chance[games.first, games.second])
-    sandwich = np.sum(centred @ _clustered(games, surprise) * centred, axis=1)
-    curvature = np.diag(centred) - centred.mean(axis=1)
-    return strength[:size] - strength[:size].mean(), np.maximum(sandwich, curvature)
+    scatter = _clustered(games, surprise) + ANCHOR_WINS * (np.eye(size) - 1 / size)
+    return strength[:size] - strength[:size].mean(), np.sum(centred @ scatter * centred, axis=1)
 
 
 def _clustered(games: Games, surprise: Floats) -> Floats:
@@ -137,8 +136,8 @@ def _clustered(games: Games, surprise: Floats) -> Floats:
 def pinned_strengths(won: Floats, lost: Floats, opponents: Floats, centre: Floats, penalty: float) -> Floats:
     """For each row, the θ that minimises its negative log-likelihood plus penalty · (θ − centre)².
 
-    `won` and `lost` have a column for each opponent, whose strength is fixed. The gradient is monotone in θ and
-    the games can contribute no more than their number to it, which brackets the root for bisection.
+    `won` and `lost` have a column for each opponent, whose strength is fixed. The gradient is monotone in θ
+    and the games can contribute no more than their number to it, which brackets the root for bisection.
     """
     played, total = won + lost, won.sum(axis=1)
     strength, step = centre.copy(), played.sum(axis=1) / (2 * penalty)

@@ -5,11 +5,11 @@ the references, so that no unit matters, the model for every signal is
 
     signal = intercept + slope · θ + style + sampling noise        style ~ N(0, τ²)
 
-*Style* is whatever moves the signal but is not capability; more judgments do not reduce it. Each signal has its
-own line and τ, integrated over their posterior, and with some prior probability no slope at all. A target's θ
-follows by Bayes' rule under a wide prior. Regressing θ on the signal would instead assume that targets are drawn
-from the references' population and pull new, stronger models back; inverting the line would explode when the
-slope is weak. This does neither, and it weighs several signals by their precision.
+*Style* is whatever moves the signal but is not capability; more judgments do not reduce it. Each signal has
+its own line and τ, integrated over their posterior, and with some prior probability no slope at all. A
+target's θ follows by Bayes' rule under a wide prior. Regressing θ on the signal would instead assume that
+targets are drawn from the references' population and pull new, stronger models back; inverting the line would
+explode when the slope is weak. This does neither, and it weighs several signals by their precision.
 
 Arrays list the references first and then the targets.
 
@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from judge_engine.stats.bradley_terry import Floats
 
-# Priors, in standard deviations of the references. All signals share them, so few references give equal weights.
+# Priors, in standard deviations of the references. Signals share them, so weights start out equal.
 SLOPE, SLOPE_SD = 0.8, 0.35
 STYLE, STYLE_LOG_SD = 0.5, 0.6
 UNRELATED = 0.2
@@ -32,9 +32,9 @@ UNRELATED = 0.2
 TARGET_SCALE, TARGET_DOF = 1.5, 4
 """A target's θ is Student-t about the references' mean."""
 STYLE_DOF = 7
-"""A target's style is Student-t too: a new kind of model can fool one signal, and the others then prevail."""
+"""A target's style is Student-t too: when a new kind of model fools one signal, the others prevail."""
 UNSEEN = 0.3
-"""The part of θ that easy items cannot show. Every signal misses it alike, so combining them does not shrink it."""
+"""The part of θ that easy items cannot show. All signals miss it alike, so combining does not shrink it."""
 
 _THETA = 2 * np.sinh(np.linspace(-3.7, 3.7, 161))  # Fine near the references, and out to ±40.
 _PRIOR = (1 + (_THETA / TARGET_SCALE) ** 2 / TARGET_DOF) ** (-(TARGET_DOF + 1) / 2) * np.gradient(_THETA)
@@ -66,11 +66,11 @@ def training_sets(references: int, models: int) -> NDArray[np.bool_]:
 
 
 def moments(values: Floats, sets: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """The mean and sample variance of `values` in each row's set. The variance is 0 unless two of them differ."""
+    """The mean and sample variance of `values` in each row's set. The variance is 0 unless two differ."""
     count = sets.sum(axis=1)
     mean = np.where(sets, values, 0).sum(axis=1) / np.maximum(count, 1)
     variance = np.sum(np.where(sets, values - mean[:, None], 0) ** 2, axis=1) / np.maximum(count - 1, 1)
-    return mean, np.where(variance > 1e-20 * mean**2, variance, 0)
+    return mean, np.where(variance > 1e-18 * (1 + mean**2), variance, 0)
 
 
 def calibrate(signals: Sequence[Signal], capability: Floats, capability_se: Floats, models: int) -> Posterior:
@@ -108,7 +108,7 @@ def _likelihood(
     usable = (variance > 0) & (theta_variance > 0)
     # A fold that cannot fix a line is carried along on a full set and a unit scale, then discarded.
     sets[~usable], variance[~usable], theta_variance[~usable] = True, 1, 1
-    # The unit is the spread that is not sampling noise, so a signal that is all noise gets no slope to speak of.
+    # The unit is the spread that is not sampling noise, so a signal that is all noise gets little slope.
     reliability = variance / (variance + moments(noise[:references], sets)[0])
     unit = np.sqrt(reliability * variance / theta_variance)[:, None]
     z = (value[:references] - centre[:, None]) / unit
@@ -155,7 +155,7 @@ def _student(residual: Floats, variance: Floats) -> Floats:
 
 
 def least_squares(value: Floats, capability: Floats) -> Floats:
-    """The regression of capability on `value`, applied to each model from the other references that have one."""
+    """The regression of capability on `value`, for each model from the other references that have one."""
     known = value[: len(capability)]
     sets = training_sets(len(capability), len(value)) & ~np.isnan(known)
     (centre, variance), (level, _) = moments(known, sets), moments(capability, sets)

@@ -8,9 +8,9 @@ from judge_engine.stats.bradley_terry import Floats, sigmoid
 def adjusted_logits(correct: Floats) -> tuple[Floats, Floats]:
     """Each row's log-odds of solving an average item, and its sampling variance. NaN marks no attempt.
 
-    The Rasch model, P(correct) = sigmoid(ability − difficulty) with difficulty ~ N(0, 1), fitted by alternating
-    Newton steps. Every row gets half a success and half a failure on an average item, which keeps a perfect
-    score finite. When no outcome differs from another, neither does any ability.
+    The Rasch model, P(correct) = sigmoid(ability − difficulty) with difficulty ~ N(0, 1), fitted by
+    alternating Newton steps. Every row gets half a success and half a failure on an average item, which keeps
+    a perfect score finite. When no outcome differs from another, neither does any ability.
     """
     attempted, solved = ~np.isnan(correct), np.nan_to_num(correct)
     attempts, successes = attempted.sum(axis=1), solved.sum(axis=1)

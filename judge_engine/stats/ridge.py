@@ -18,7 +18,7 @@ def ridge(known: Floats, values: Floats, new: Floats, penalties: Floats) -> Floa
     residuals = values - level - (kept * projected) @ left.T
     leverage = 1 / len(values) + kept @ (left**2).T
     errors = np.mean((residuals / (1 - leverage)) ** 2, axis=1)
-    # Two rows give every penalty the same error. The largest of those that tie is taken, not rounding's choice.
+    # Two rows give every penalty the same error. Take the largest that ties, so rounding does not choose.
     penalty = penalties[errors <= errors.min() * (1 + 1e-6)].max()
     return np.asarray(level + (new - centre) @ right.T @ (singular / (singular**2 + penalty) * projected))
 
@@ -28,8 +28,8 @@ def ridge_from_others(
 ) -> tuple[Floats, Floats]:
     """Each row's prediction, and its distance from the centre of the rows it was predicted from.
 
-    The first rows have the `values`. Each of them is predicted from the others, with the scaling and the penalty
-    chosen again; the remaining rows are predicted from all of them.
+    The first rows have the `values`. Each of them is predicted from the others, with the scaling and the
+    penalty chosen again; the remaining rows are predicted from all of them.
     """
     known = len(values)
     if not standardise:

@@ -24,9 +24,9 @@ def rank(
 ) -> pl.DataFrame:
     """A Bradley-Terry leaderboard with 95% intervals, from a file or frame of `model_a, model_b, winner`.
 
-    `item_id` marks verdicts on the same prompt, which are resampled together; a row without one is its own item.
-    `judge` keeps one judge's verdicts. `position` fits the gain from being `model_a`, the one shown first.
-    The result has `model, strength, low, high, win_rate, judgments, items, component, flag`.
+    `item_id` marks verdicts on the same prompt, which are resampled together; a row without one is its own
+    item. `judge` keeps one judge's verdicts. `position` fits the gain from being `model_a`, the one shown
+    first. The result has `model, strength, low, high, win_rate, judgments, items, component, flag`.
     """
     if seed < 0:
         raise InputError(f"The seed is {seed}. Use 0 or more.")
