@@ -54,8 +54,12 @@ async def measure(url):
             ),
         }
         for name, api in [("openai", "chat"), ("openai", "responses"), ("anthropic", "chat")]:
-            provider = await enter(make_provider(JudgeSettings(provider=name, api=api, model=MODEL, base_url=url)))
-            clients[f"judge-engine {provider.api.path}"] = lambda text, to=provider: to.complete(Request(text))
+            provider = await enter(
+                make_provider(JudgeSettings(provider=name, api=api, model=MODEL, base_url=url))
+            )
+            clients[f"judge-engine {provider.api.path}"] = lambda text, to=provider: to.complete(
+                Request(text)
+            )
         # The first round opens connections and finishes imports, and is dropped.
         return [{name: await cpu_ms(send) for name, send in clients.items()} for _ in range(ROUNDS + 1)][1:]
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Raw, Struct
@@ -20,7 +20,7 @@ Result = tuple[str, Reply | ProviderError]
 
 _CLOCK_SKEW_S = 300
 _UPLOAD_KEPT_S = 3 * 24 * 3600
-"""Past a batch's 24 hours, so that only an upload that a kill left behind expires."""
+"""Past a batch's 24 hours, so that only an upload that was left behind expires."""
 
 _ANTHROPIC_STATUS = {
     "invalid_request_error": 400,
@@ -44,10 +44,20 @@ class _Batches:
     def __init__(self, provider: "Hosted") -> None:
         self._provider = provider
 
+    @contextmanager
+    def _creating(self) -> Iterator[None]:
+        """A batch may exist although its creation ended in a server error, so it must be looked for."""
+        try:
+            with self._provider.translating_errors():
+                yield
+        except ProviderError as error:
+            error.maybe_billed |= error.action == "retry" and error.kind != "connection"
+            raise
+
     def _outcome(self, status: int, body: Raw) -> Reply | ProviderError:
         try:
             if status == 200:
-                return self._provider.read(bytes(body), None)
+                return self._provider.read(self._provider.connection.redact(bytes(body)), None)
         except ProviderError as error:
             return error
         return self._provider.error(status, bytes(body), {})
@@ -69,18 +79,29 @@ class OpenAIBatches(_Batches):
         )
 
     async def submit(self, lines: Sequence[bytes], tag: str) -> str:
-        with self._provider.translating_errors():
-            upload = await self._client.files.create(
-                file=(f"{tag}.jsonl", b"".join(lines)),
-                purpose="batch",
-                expires_after={"anchor": "created_at", "seconds": _UPLOAD_KEPT_S},
-            )
-            batch = await self._client.batches.create(
-                input_file_id=upload.id,
-                endpoint=cast(Any, f"/v1{self._provider.api.path}"),
-                completion_window="24h",
-                metadata={"judge_engine": tag},
-            )
+        try:
+            with self._provider.translating_errors():
+                upload = await self._client.files.create(
+                    file=(f"{tag}.jsonl", b"".join(lines)),
+                    purpose="batch",
+                    expires_after={"anchor": "created_at", "seconds": _UPLOAD_KEPT_S},
+                )
+        except ProviderError as error:
+            error.maybe_billed = False
+            raise
+        try:
+            with self._creating():
+                batch = await self._client.batches.create(
+                    input_file_id=upload.id,
+                    endpoint=cast(Any, f"/v1{self._provider.api.path}"),
+                    completion_window="24h",
+                    metadata={"judge_engine": tag},
+                )
+        except ProviderError as error:
+            if not error.maybe_billed:
+                with suppress(ProviderError), self._provider.translating_errors():
+                    await self._client.files.delete(upload.id)
+            raise
         return batch.id
 
     async def find(self, tag: str, since: float, size: int) -> list[str]:
@@ -142,7 +163,7 @@ class AnthropicBatches(_Batches):
         from anthropic.types.messages import MessageBatch
 
         content = encode({"requests": list(map(Raw, lines))})
-        with self._provider.translating_errors():
+        with self._creating():
             batch = await self._client.post("/v1/messages/batches", cast_to=MessageBatch, content=content)
         return batch.id
 

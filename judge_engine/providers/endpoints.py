@@ -124,9 +124,11 @@ def connect(settings: JudgeSettings) -> Connection:
     secret_headers = {name: _secret(source) for name, source in settings.extra_headers_env.items()}
 
     sdk = import_module(endpoint.sdk)
-    headers = dict.fromkeys(
-        [*_PLATFORM_HEADERS, *(() if vendor else _ambient_headers(endpoint.sdk))], sdk.omit
-    )
+    headers = dict.fromkeys(_PLATFORM_HEADERS, sdk.omit)
+    for name in () if vendor else _ambient_headers(endpoint.sdk):
+        # Omitting this one would take the judge's own key with it.
+        carries_key = name.lower() == "authorization" and settings.provider != "azure"
+        headers[name] = f"Bearer {key}" if carries_key else sdk.omit
     options = {
         "base_url": url_of(settings),
         "default_headers": headers | settings.extra_headers | secret_headers,

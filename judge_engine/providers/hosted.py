@@ -79,16 +79,16 @@ class Hosted:
         content = encode(self.api.body(request))
         post = self.connection.client.post
         with self.translating_errors():
-            if self._settings.provider in BATCHES:
+            if self._settings.provider in ("openai", "anthropic"):
                 response = await post(self._url + self.api.path, cast_to=Response, content=content)
             else:
                 # The cloud clients move the model from the body to the path, so they need it decoded.
                 response = await post(self.api.path, cast_to=Response, body=msgspec.json.decode(content))
-        return self.read(response.content, request), self._quota(response.extensions["headers"])
+        reply = self.read(self.connection.redact(response.content), request)
+        return reply, self._quota(response.extensions["headers"])
 
     def read(self, content: bytes, request: Request | None) -> Reply:
         """The reply in a response with status 200. A batch's results come without their `request`."""
-        content = self.connection.redact(content)
         try:
             answer = self.api.read(content)
         except ValueError as error:
@@ -97,7 +97,7 @@ class Hosted:
             raise _inside_200(answer, content)
         prompt = request.system + request.text if request else ""
         # A server that reports no usage is not free, so count its tokens generously.
-        usage = answer.usage or Usage(input=len(prompt) // 3 + 1, output=self._guess_output(answer))
+        usage = answer.usage or Usage(input=len(prompt) // 3 + 1, output=self._guess_output(answer, request))
         stop, detail = answer.stop, answer.detail
         if answer.usage and not self._on_vendor and _truncated(prompt, usage):
             stop = "truncated_input"
@@ -109,8 +109,8 @@ class Hosted:
             answer.text, usage, self._price(answer, usage, batch), answer.model or "", stop, detail, batch
         )
 
-    def _guess_output(self, answer: Answer) -> int:
-        cap = self.max_output_tokens
+    def _guess_output(self, answer: Answer, request: Request | None) -> int:
+        cap = self.api.cap(request) if request else self.max_output_tokens
         return cap if answer.stop == "cut_off" else min(len(answer.text) // 3 + 1, cap)
 
     def _price(self, answer: Answer, usage: Usage, batch: bool) -> float | None:

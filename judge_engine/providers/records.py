@@ -15,6 +15,8 @@ class Request(Struct, frozen=True, gc=False):
     """A JSON Schema that the reply must follow, through the provider's structured output."""
     shared_chars: int = 0
     """So much of the start of `text` is sent again soon: mark it for the provider's prompt cache."""
+    max_output_tokens: int | None = None
+    """A lower cap than the judge's, for this request alone."""
 
 
 class Usage(Struct, frozen=True, gc=False, omit_defaults=True):

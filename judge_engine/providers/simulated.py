@@ -51,7 +51,7 @@ class Simulated:
         else:
             text = answer(self._model, prompt, request.schema)
             wanted = count_tokens(text)
-        cap = self.max_output_tokens
+        cap = request.max_output_tokens or self.max_output_tokens
         usage = Usage(input=count_tokens(prompt), output=min(wanted, cap))
         if wanted > cap:
             return Reply(text[: 4 * cap], usage, self.cost(usage), self._model, "cut_off", "length"), None

@@ -1,11 +1,11 @@
 """What the simulated server does with a request, in any wire format: limits, faults, billing."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from random import Random
+from time import monotonic
 from typing import Any
 
 from msgspec import Struct
@@ -101,10 +101,10 @@ class Bucket:
         self.per_minute = per_minute
         self._rate = per_minute / 60
         self._capacity = self.level = self._rate * burst_s
-        self._updated = time.monotonic()
+        self._updated = monotonic()
 
     def wait_s(self, amount: float) -> float:
-        now = time.monotonic()
+        now = monotonic()
         self.level = min(self._capacity, self.level + (now - self._updated) * self._rate)
         self._updated = now
         return max(0.0, min(amount, self._capacity) - self.level) / self._rate

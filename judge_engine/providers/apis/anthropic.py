@@ -80,7 +80,7 @@ class Messages(Api):
         content = self.content(request, "text", {"cache_control": {"type": "ephemeral"}})
         return {
             "model": self.settings.model,
-            "max_tokens": self.max_output_tokens,
+            "max_tokens": self.cap(request),
             "system": request.system or None,
             "messages": [{"role": "user", "content": content}],
             "temperature": self.settings.temperature,

@@ -53,6 +53,9 @@ class Api(ABC):
     def read(self, content: bytes) -> Answer:
         """Raises `ValueError` if this is not a response in this format."""
 
+    def cap(self, request: Request) -> int:
+        return request.max_output_tokens or self.max_output_tokens
+
     def content(self, request: Request, block_type: str, mark: Json) -> str | list[Json]:
         """The user's message, in two blocks if its start is shared. What is sent once is never marked."""
         if not request.shared_chars or self.min_cached_tokens is None:

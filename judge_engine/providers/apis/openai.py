@@ -134,7 +134,7 @@ class Chat(_Generating):
             **self.common,
             "messages": [*system, {"role": "user", "content": self.content(request, "text", _BREAKPOINT)}],
             # OpenAI's reasoning models reject the older name, and Ollama ignores the newer one.
-            "max_completion_tokens" if self.is_openai_model else "max_tokens": self.max_output_tokens,
+            "max_completion_tokens" if self.is_openai_model else "max_tokens": self.cap(request),
             "store": False if self.is_openai_model else None,
             "reasoning_effort": self.settings.reasoning_effort,
             "response_format": schema,
@@ -159,7 +159,7 @@ class Responses(_Generating):
             **self.common,
             "instructions": request.system or None,
             "input": [{"role": "user", "content": self.content(request, "input_text", _BREAKPOINT)}],
-            "max_output_tokens": self.max_output_tokens,
+            "max_output_tokens": self.cap(request),
             "store": False,
             "reasoning": effort and {"effort": effort},
             "text": request.schema and {"format": {"type": "json_schema", **_strict(request.schema)}},

@@ -1,0 +1,158 @@
+import subprocess
+import sys
+import traceback
+
+import pytest
+
+from judge_engine.errors import InputError
+from judge_engine.providers.records import ProviderError
+from judge_engine.simulation.service import Scripted
+
+pytestmark = pytest.mark.anyio
+
+KEY = "sk-test-0123456789"
+CLOUDS = {
+    "azure": {"api_version": "2024-10-21"},
+    "bedrock": {"region": "us-east-1"},
+    "vertex": {"region": "global", "project": "p"},
+}
+AMBIENT = [
+    "OPENAI_API_KEY",
+    "OPENAI_ADMIN_KEY",
+    "OPENAI_ORG_ID",
+    "OPENAI_PROJECT_ID",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+]
+
+
+@pytest.mark.parametrize("variable", [None, "JUDGE_KEY"])
+@pytest.mark.parametrize("provider", ["openai", "anthropic", *CLOUDS])
+async def test_nothing_of_a_vendors_reaches_another_endpoint(serve, ask, monkeypatch, provider, variable):
+    server, other = serve(), serve()
+    for name in AMBIENT:
+        monkeypatch.setenv(name, "ambient-value")
+    for vendor in ("OPENAI", "ANTHROPIC"):
+        monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", "X-Team: ambient-value\nX-Api-Key: ambient-value")
+        monkeypatch.setenv(f"{vendor}_BASE_URL", other.url)
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    await ask(server, provider=provider, api_key_env=variable, **CLOUDS.get(provider, {}))
+    headers = server.requests[0].headers
+    assert "ambient" not in str(headers)
+    sent = {headers[name].removeprefix("Bearer ") for name in headers.keys() & {"authorization", "api-key"}}
+    assert sent == ({KEY} if variable else set())
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_an_ambient_authorization_header_does_not_displace_the_key(serve, ask, monkeypatch, provider):
+    server = serve()
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "Authorization: Bearer ambient-value")
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    await ask(server, provider=provider, api_key_env="JUDGE_KEY")
+    await ask(server, provider=provider)
+    assert [seen.headers.get("authorization") for seen in server.requests] == [f"Bearer {KEY}", None]
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_the_vendors_key_goes_to_the_vendor(serve, ask, as_vendor, monkeypatch, provider):
+    as_vendor(provider, server := serve())
+    variable = f"{provider.upper()}_API_KEY"
+    with pytest.raises(InputError, match=variable):
+        await ask(None, provider=provider)
+    monkeypatch.setenv(variable, f"{KEY}\n")
+    await ask(None, provider=provider)
+    assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+async def test_an_ambient_base_url_is_neither_followed_nor_ignored(serve, ask, as_vendor, monkeypatch):
+    as_vendor("openai", serve())
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", serve().url)
+    with pytest.raises(InputError, match=r"OPENAI_BASE_URL is set.*base_url"):
+        await ask(None)
+
+
+async def test_a_quoted_credential_is_redacted(serve, ask, judge, monkeypatch, wire):
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    monkeypatch.setenv("GATE", "Bearer gate-0123456789")
+    quote = f"{KEY} and gate-0123456789"
+    server = serve(script=[Scripted(401, quote)], reply=lambda _: quote)
+    settings = wire | {"api_key_env": "JUDGE_KEY", "extra_headers_env": {"X-Gate": "GATE"}}
+    with pytest.raises(ProviderError) as caught:
+        await ask(server, **settings)
+    reply = await ask(server, extra_headers={"X-Team": "evals"}, **settings)
+    async with judge(server, **settings) as provider:
+        shown = [*traceback.format_exception(caught.value), repr(reply), repr(vars(provider))]
+    assert "0123456789" not in "".join(shown)
+    assert reply.text == "[redacted] and [redacted]"
+    assert server.requests[1].headers.items() >= {("x-gate", "Bearer gate-0123456789"), ("x-team", "evals")}
+
+
+@pytest.mark.parametrize(
+    ("provider", "path"),
+    [
+        ("azure", "/v1/openai/deployments/m/chat/completions?api-version=2024-10-21"),
+        ("bedrock", "/v1/model/m/invoke"),
+        ("vertex", "/v1/projects/p/locations/global/publishers/anthropic/models/m:rawPredict"),
+    ],
+)
+async def test_cloud_clients(serve, ask, provider, path):
+    server = serve()
+    assert "SCORE: " in (await ask(server, provider=provider, **CLOUDS[provider])).text
+    assert server.requests[0].path == path
+
+
+@pytest.fixture
+def dummy_aws(monkeypatch, tmp_path):
+    pytest.importorskip("boto3")
+    for name in ("AWS_BEARER_TOKEN_BEDROCK", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "DUMMY")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+
+
+async def test_bedrock_signs_with_the_clouds_credentials(serve, ask, as_vendor, dummy_aws):
+    as_vendor("bedrock", server := serve())
+    await ask(None, provider="bedrock", **CLOUDS["bedrock"])
+    assert server.requests[0].headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=DUMMY/")
+
+
+async def test_a_failed_sign_in_stops_the_judge(serve, ask, as_vendor, monkeypatch, tmp_path):
+    pytest.importorskip("google.auth")
+    as_vendor("vertex", serve())
+    (broken := tmp_path / "account.json").write_text("{}")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(broken))
+    with pytest.raises(ProviderError, match="Could not sign in to vertex") as caught:
+        await ask(None, provider="vertex", **CLOUDS["vertex"])
+    assert caught.value.action == "stop_judge"
+
+
+async def test_the_environments_proxy_is_used(serve, ask, monkeypatch):
+    server, proxy = serve(), serve()
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    await ask(server)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    await ask(server)
+    assert (proxy.calls, server.calls) == (1, 1)
+
+
+def test_a_priced_provider_imports_nothing_heavy_until_it_is_entered():
+    script = """
+import sys
+from judge_engine.providers.records import Usage
+from judge_engine.providers.registry import make_provider
+from judge_engine.providers.settings import JudgeSettings
+for name in ("openai", "anthropic", "simulated"):
+    known = {"price": {"input": 1, "output": 1}, "context_tokens": 9000}
+    provider = make_provider(JudgeSettings(provider=name, model="m", **known))
+    provider.cost(Usage(1)), provider.context_tokens, provider.caches_prefix(9), provider.charge(Usage(1))
+print(sys.modules.keys() & {"openai", "anthropic", "genai_prices", "aiohttp", "httpx2"})
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,0 +1,93 @@
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+from anthropic.types import Message
+from openai.types import CreateEmbeddingResponse
+from openai.types.chat import ChatCompletion
+from openai.types.responses import Response
+
+from judge_engine.simulation import service
+from judge_engine.simulation.server import serving
+
+
+@pytest.fixture(scope="module")
+def http():
+    with httpx2.Client(trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture
+def chat(http):
+    def post(url, text="SCORE: 1", **fields):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}], **fields}
+        return http.post(f"{url}/chat/completions", json=body)
+
+    return post
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "shape"),
+    [
+        ("chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}, ChatCompletion),
+        ("responses", {"input": "Hi"}, Response),
+        ("embeddings", {"input": "Hi"}, CreateEmbeddingResponse),
+        ("messages", {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 99}, Message),
+    ],
+)
+def test_responses_are_valid_to_the_sdks(http, path, body, shape):
+    with serving() as server:
+        assert shape.model_validate(
+            http.post(f"{server.url}/{path}", json={"model": "m", **body}).json()
+        ).usage
+        assert http.post(f"{server.url}/{path}", content=b"{").status_code == 400
+
+
+def test_tokens_are_limited_to_a_burst_and_charged_as_reported(chat, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(service, "monotonic", lambda: clock[0])
+    with serving(tokens_per_minute=6000, burst_s=2, reply=lambda _: "four") as server:
+
+        def statuses(*tokens):
+            return [chat(server.url, "four" * (count - 1)).status_code for count in tokens]
+
+        assert statuses(100, 100, 100) == [200, 200, 429]
+        clock[0] += 1
+        assert statuses(100, 1) == [200, 429]
+        clock[0] += 2
+        assert statuses(1000) == [200]
+        assert chat(server.url, "four" * 99).headers["retry-after-ms"] == "9000"
+        assert "Request too large" in chat(server.url, "four" * 6000).text
+    assert (server.billed.tokens, server.throttled) == (1300, 3)
+
+
+def test_faults_and_overflow_are_not_billed(chat):
+    with serving(fault_rate=0.3, context_tokens=100, record=5) as server:
+        statuses = [chat(server.url).status_code for _ in range(100)]
+        assert {chat(server.url, max_tokens=100).status_code for _ in range(5)} - {500} == {400}
+    assert statuses.count(500) == pytest.approx(30, abs=14)
+    assert (server.calls, server.billed.calls, len(server.requests)) == (105, statuses.count(200), 5)
+
+
+def test_the_answering_model_changes(chat):
+    with serving(model_changes_after=2) as server:
+        assert [chat(server.url).json()["model"] for _ in range(3)] == ["m", "m", "m-next"]
+
+
+def test_the_command_prints_its_url_and_serves(chat, http, cli):
+    command = [sys.executable, "-m", "judge_engine", "simulate", "--port", "0", "--requests-per-minute", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            tokens = chat(url).json()["usage"]["total_tokens"]
+            assert chat(url).status_code == 429
+            assert http.get(f"{url}/stats").json().items() >= {
+                ("calls", 2),
+                ("throttled", 1),
+                ("tokens", tokens),
+            }
+            assert "Cannot listen" in cli("simulate", "--port", urlsplit(url).port, code=2).stderr
+        finally:
+            process.terminate()
