@@ -75,7 +75,7 @@ def _closure(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
             "closed:Q",
             title=None,
             axis=alt.Axis(format=".0%", values=[0, 1], grid=False),
-            scale={"nice": False},
+            scale={"nice": False, "domain": {"unionWith": [0, 1]}},
         ),
     )
     points = base.mark_point(size=20).encode(
@@ -87,7 +87,7 @@ def _closure(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
         base.mark_line(interpolate="step-after", strokeWidth=1.5),
         points,
         data=records,
-    ).properties(width=124, height=76, view={"fill": WASH})
+    ).properties(width=134, height=76, view={"fill": WASH})
     order = alt.EncodingSortField("closed", op="max", order="descending")
     facet = alt.Facet("benchmark:N", sort=order, title=None, header={"labelLimit": 130, "labelPadding": 4})
     grid: alt.FacetChart = panel.facet(facet, columns=6, spacing=16).resolve_axis(x="independent")

@@ -1,7 +1,7 @@
 """Reading a table of scores and a table of benchmarks, and refusing those that disagree."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from datetime import date
 from typing import Any
@@ -78,8 +78,8 @@ def read_leaderboard(scores: Source, benchmarks: Source, today: date) -> tuple[l
                 Score(score=value, date=day, model=model, source=source, source_family=source_family)
             )
 
+    _refuse_fractions(known, rows, scores)
     found = [replace(benchmark, scores=tuple(kept[name])) for name, benchmark in known.items()]
-    _refuse_fractions(found, rows, scores)
     return found, list(_notes(found, rows, today, assume_ceiling))
 
 
@@ -145,20 +145,13 @@ def _misdated(day: date | None) -> str | None:
     )
 
 
-def _looks_fractional(benchmark: Benchmark) -> bool:
-    return benchmark.ceiling == 100 and bool(benchmark.scores) and all(s.score <= 1 for s in benchmark.scores)
-
-
-def _refuse_fractions(benchmarks: list[Benchmark], rows: pl.DataFrame, scores: Source) -> None:
-    """One hard benchmark can stay under 1%. All of them cannot, nor can one where guessing earns more."""
-    in_percent = [each for each in benchmarks if each.ceiling == 100 and each.scores]
-    suspects = list(filter(_looks_fractional, in_percent))
-    for each in suspects:
-        if len(suspects) == len(in_percent) or (each.chance or 0) > 1:
-            line = rows.filter(benchmark=each.benchmark)["line"][0]
+def _refuse_fractions(known: Mapping[str, Benchmark], rows: pl.DataFrame, scores: Source) -> None:
+    best = rows.group_by("benchmark", maintain_order=True).agg(pl.col("score").max(), pl.col("line").first())
+    for name, score, line in best.drop_nulls().iter_rows():
+        if known[name].ceiling == 100 and 0 < score <= 1:
             raise InputError(
-                f"{place(scores, line)}: no score of {each.benchmark!r} is above 1, but its ceiling is 100. "
-                "Give scores and chance as fractions, with a ceiling of 1. (85% is read as 0.85.)"
+                f"{place(scores, line)}: no score of {name!r} is above 1, but its ceiling is 100. "
+                "Give its scores and chance as fractions, with a ceiling of 1. (85% is read as 0.85.)"
             )
 
 
@@ -177,8 +170,10 @@ def _notes(
     for what, mask in counts.items():
         if mask.any():
             yield f"{what}: {mask.sum():,} (the first is on line {rows['line'].filter(mask)[0]})."
-    for each in benchmarks:
-        if _looks_fractional(each):
-            yield f"{each.benchmark}: no score is above 1 although the ceiling is 100. Check the units."
-        if each.ceiling is not None and any(each.sign * (s.score - each.ceiling) > 0 for s in each.scores):
-            yield f"{each.benchmark}: a score passes the ceiling of {each.ceiling:g}. Check the units."
+    beyond = [
+        each.benchmark
+        for each in benchmarks
+        if each.ceiling is not None and any(each.sign * (row.score - each.ceiling) > 0 for row in each.scores)
+    ]
+    if beyond:
+        yield f"Scores pass the ceiling of {', '.join(beyond)}. Check the units and the direction."

@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -184,7 +185,7 @@ def test_what_is_left_out_is_noted(track):
         ["Rows", "without", "a"],
         ["Scores", "without", "a"],
         ["Scores", "dated", "after"],
-        ["a:", "a", "score"],
+        ["Scores", "pass", "the"],
     ]
 
 
@@ -224,3 +225,10 @@ def test_a_page_with_almost_nothing_to_show(track, tmp_path):
     track("a,2020-01-01,0.5", "benchmark a", out=tmp_path / "out")
     with opened(tmp_path / "out" / "saturation.html") as page:
         assert "No halving time" in page.locator(".answer").inner_text()
+
+
+def test_the_example_in_the_manual_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "saturation.md").read_text("utf-8")
+    scope = {}
+    exec(manual.split("```python")[1].split("```")[0], scope)
+    assert scope["result"].halving.intervals == 1
