@@ -79,9 +79,13 @@ class Corpus:
     @cached_property
     def digest(self) -> str:
         """A hash of the transcripts and their labels, whatever their files are called or their order."""
-        digest = hashlib.sha256()
-        for part in self._locations.select(*_LABELS, "body_hash").iter_slices(65_536):
-            digest.update(msgspec.msgpack.encode(part.rows()))
+        return self.digest_of(self.index["row"])
+
+    def digest_of(self, rows: pl.Series) -> str:
+        """The digest that a corpus of only these rows would have."""
+        digest, labelled = hashlib.sha256(), self._locations.select(*_LABELS, "body_hash")
+        for part in rows.sort().to_frame().iter_slices(16_384):
+            digest.update(msgspec.msgpack.encode(labelled[part.to_series()].rows()))
         return digest.hexdigest()
 
 
