@@ -1,5 +1,6 @@
 """`judge-engine saturation`."""
 
+import re
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -59,7 +60,9 @@ def _present(result: "Saturation") -> None:
     from judge_engine.saturation.wording import backtest_sentences, overview
 
     table = overview(result)
-    print_table("Benchmarks", table.columns, table.rows())
+    # Stacked headings leave the width of a narrow terminal to the names and dates.
+    headings = [re.sub(r" (?=\(|[a-z]+$)", "\n", name) for name in table.columns]
+    print_table("Benchmarks", headings, table.rows())
     if result.domains.height:
         header = ["Domain", "Benchmarks", "Intervals", "Median", "25%", "75%", "95% low", "95% high"]
         print_table("Halving time by domain, in months", header, result.domains.rows())
