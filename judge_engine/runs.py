@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 
 from judge_engine.errors import InputError
 
@@ -76,24 +76,22 @@ class Frame(Struct, frozen=True, gc=False):
 
 
 class Summary(Struct, kw_only=True):
-    status: Status
-    judged: int
+    status: Status = "incomplete"
+    judged: int = 0
     """Usable judgments."""
-    failed: dict[str, int]
+    failed: dict[str, int] = field(default_factory=dict)
     """Unusable judgments, by kind."""
-    planned: int
+    planned: int = 0
     """Judgments in the design, including any that the run did not reach."""
-    total_cost_usd: float | None
+    total_cost_usd: float | None = None
     """Over all resumes of this folder. None when a judge's price is unknown."""
-    calls: int
-    cached: int
-    cost_usd: float | None
-    reasons: list[str] = []  # noqa: RUF012 (msgspec copies an empty default)
-    """Why the run is not complete."""
-    notes: list[str] = []  # noqa: RUF012
-    """What was left out, decided by a rule or could not be computed. They may quote logs."""
-    chosen_judges: dict[str, str] = {}  # noqa: RUF012
-    """With several judges, the one behind each task's headline prediction."""
+    calls: int = 0
+    cached: int = 0
+    cost_usd: float | None = None
+    reasons: list[str] = field(default_factory=list)
+    """Why the run is not complete. They may quote a provider, who may quote a request."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out, decided by a rule or could not be computed."""
 
 
 class JudgeRecord(Struct, frozen=True):
@@ -110,8 +108,10 @@ class Manifest(Struct, kw_only=True):
     """The protocol whose predictions are the answer. It is fixed before any result is seen."""
     headline_judge: str
     judges: dict[str, JudgeRecord]
-    without_reasoning: bool
-    """All models were judged without reasoning, because some withheld theirs."""
+    models: list[str]
+    """Every model in the logs."""
+    without_reasoning: list[str]
+    """The tasks, as "domain period", that show no model's reasoning because some models withheld theirs."""
     study: dict[str, Any]
     tasks: list[dict[str, Any]]
     identity: dict[str, str]

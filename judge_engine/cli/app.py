@@ -8,7 +8,9 @@ from judge_engine.cli.cache import cache
 from judge_engine.cli.describe import describe
 from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
+from judge_engine.cli.run import demo, plan, run
 from judge_engine.cli.saturation import saturation
+from judge_engine.cli.show import report, show
 from judge_engine.cli.simulate import simulate
 from judge_engine.cli.terminal import plain
 from judge_engine.errors import InputError, JudgeEngineError
@@ -20,17 +22,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(init)
 app.command()(describe)
+app.command()(plan)
+app.command()(run)
+app.command()(show)
+app.command()(report)
 app.command()(rank)
 app.command()(saturation)
 app.add_typer(cache, name="cache")
 app.command()(simulate)
-
-
-@app.callback()
-def _commands() -> None:
-    pass
 
 
 def main() -> None:

@@ -93,15 +93,18 @@ class Lists:
 class Newcomers:
     """Each newcomer is shown among references, whose earlier judgments tie it to the scale."""
 
-    def __init__(self, newcomers: Collection[str], size: int, *, complete: bool = False) -> None:
+    def __init__(
+        self, newcomers: Collection[str], references: Collection[str], size: int, *, complete: bool = False
+    ) -> None:
         self._newcomers = set(newcomers)
+        self._references = set(references)
         self._size = size
         self._complete = complete
         self._seats = _Seats()
 
     def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
         new = [model for model in models if model in self._newcomers]
-        references = [model for model in models if model not in self._newcomers]
+        references = [model for model in models if model in self._references]
         if self._size == 1:
             return [(model,) for model in new]
         lineups: list[Lineup] = []

@@ -1,0 +1,88 @@
+"""`plan`, `run` and `demo`."""
+
+import gc
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import judge_engine
+from judge_engine.cli.terminal import print_json, say, tell
+from judge_engine.errors import JudgeEngineError
+
+if TYPE_CHECKING:
+    from judge_engine import Plan
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+
+
+def plan(study: StudyFile, json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show the calls, tokens, dollars and time that a study would take. Nothing is sent."""
+    from judge_engine.cli.results import print_plan
+
+    _collect_less()
+    planned = judge_engine.plan(study)
+    if json:
+        print_json(planned.as_dict())
+    else:
+        print_plan(planned, stderr=False)
+
+
+def run(
+    study: StudyFile,
+    out: Annotated[Path, typer.Option(help="The run folder.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Spend without asking.")] = False,
+    pilot: Annotated[
+        int | None, typer.Option(min=1, help="Judge only this many groups, and refine the estimate.")
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Submit batches and leave. Run again to collect.")
+    ] = False,
+) -> None:
+    """Judge, fit, predict and report. Running it again resumes."""
+    from judge_engine.cli.results import print_plan
+
+    _collect_less()
+    planned = judge_engine.plan(study, out=out)
+    print_plan(planned, stderr=True)
+    if planned.hosts and not yes:
+        tell(f"Send {'a pilot of these' if pilot else 'these'} calls? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise JudgeEngineError("Nothing was sent. Answer y, or pass --yes.")
+    _execute(planned, out, pilot=pilot, detach=detach)
+
+
+def demo(out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs/demo")) -> None:
+    """Run the example study offline, with a simulated judge, and write its report."""
+    study = judge_engine.load_study(
+        judge_engine.example("demo"), run={"cache": str(out.absolute() / "cache")}
+    )
+    _execute(judge_engine.plan(study, out=out), out)
+
+
+def _execute(planned: "Plan", out: Path, *, pilot: int | None = None, detach: bool = False) -> None:
+    from judge_engine.cli.progress import progress_bar
+    from judge_engine.cli.results import print_pilot, print_plan, print_run
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress_bar() as update:
+            done = judge_engine.run(planned, out, pilot=pilot, detach=detach, on_progress=update)
+    except KeyboardInterrupt:
+        tell("Interrupted. Every reply so far is kept: run the same command to resume.")
+        raise typer.Exit(130) from None
+    if pilot:
+        print_pilot(done)
+        say("The rest of the study, estimated from the pilot:")
+        print_plan(planned.again(), stderr=False)
+    else:
+        print_run(done, told=planned.notes)
+    if done.summary.status != "complete" and not (pilot and len(done.summary.reasons) == 1):
+        raise typer.Exit(1)
+
+
+def _collect_less() -> None:
+    """A run makes millions of short-lived objects and few cycles. Only our own process may be tuned so."""
+    gc.set_threshold(200_000, 20, 100)

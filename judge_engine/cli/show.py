@@ -1,0 +1,56 @@
+"""`show` and `report`: commands that read a run folder."""
+
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Annotated
+
+import typer
+
+import judge_engine
+from judge_engine.cli.terminal import print_json, say
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+
+
+def show(
+    folder: Folder,
+    name: Annotated[str, typer.Argument(metavar="ID", help="A judgment's id, or its cache key.")],
+    json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, in which no character is altered.")
+    ] = False,
+) -> None:
+    """Print one judgment, with exactly what was sent."""
+    judgment = judge_engine.open_run(folder).judgment(name)
+    if json:
+        return print_json(judgment)
+    labels = ascii_uppercase if judgment["sent"] else range(1, len(judgment["models"]) + 1)
+    facts = judgment | {
+        "item": f"{judgment['benchmark']} {judgment['item_id']}",
+        "shown": ", ".join(
+            f"{label} = {model}" for label, model in zip(labels, judgment["models"], strict=False)
+        ),
+    }
+    for fact in (
+        "id",
+        "judge",
+        "answered_by",
+        "variant",
+        "item",
+        "shown",
+        "ranks",
+        "verdict",
+        "failure",
+        "detail",
+        "cost_usd",
+    ):
+        if facts[fact] not in (None, ""):
+            say(f"{fact + ':':<13}{facts[fact]}")
+    for part in ("sent", "schema", "reply"):
+        if judgment[part] is not None:
+            say(f"\n----- {part} -----\n{judgment[part]}")
+    return None
+
+
+def report(folder: Folder) -> None:
+    """Rebuild the report and the judgment browser from a run folder."""
+    say(f"Report: {judge_engine.write_pages(judge_engine.open_run(folder))}")

@@ -1,0 +1,192 @@
+"""What a study would send, and what that would cost. Nothing is sent here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from judge_engine.engine.calls import Call, Estimate, Judge
+from judge_engine.engine.engine import Engine
+from judge_engine.errors import NotComputableError
+from judge_engine.judging.groups import MIN_CHARS, Group
+from judge_engine.judging.texts import Texts
+from judge_engine.protocols.predict import PROTOCOLS
+from judge_engine.protocols.roster import note
+from judge_engine.study.docket import Docket, Work
+from judge_engine.study.embedding import Embedder
+from judge_engine.study.folder import require_room
+from judge_engine.study.inputs import Inputs, gather
+from judge_engine.study.loading import load_study
+from judge_engine.study.settings import Study
+from judge_engine.study.variants import Grid, expand
+
+StudyLike = Study | str | Path | Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One judge's share of one variant. A request that an earlier line makes counts here as cached."""
+
+    judge: str
+    variant: str
+    host: str | None
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What planning built, for `run` to go on with."""
+
+    inputs: Inputs
+    grid: Grid
+    texts: Texts
+    docket: Docket
+    work: Work
+    embedder: Embedder | None
+    notes: list[str]
+
+    def calls(self) -> dict[Judge, Sequence[Call]]:
+        calls: dict[Judge, Sequence[Call]] = dict(self.work)
+        if self.embedder and self.embedder.judge:
+            calls[self.embedder.judge] = list(self.embedder.calls.values())
+        return calls
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    calls: int
+    """Calls that would be sent. With `interval_width`, the most that would."""
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    """None when a judge's price is unknown."""
+    seconds: float | None
+    """None when a judge's speed is unknown."""
+    budget_usd: float | None
+    hosts: list[str]
+    """Every host that would receive text."""
+    lines: list[Line]
+    cut: dict[str, float]
+    """The share of each model's text that would be cut to fit a judge's context, where any would."""
+    notes: list[str]
+    prepared: Prepared = field(repr=False)
+    estimates: dict[Judge, Estimate] = field(repr=False)
+
+    def again(self) -> "Plan":
+        """The same study priced anew, as after a pilot, whose replies make the estimate closer."""
+        return _price(self.prepared)
+
+    def as_dict(self) -> dict[str, Any]:
+        shown = {name: value for name, value in vars(self).items() if name not in ("prepared", "estimates")}
+        return shown | {"lines": [asdict(line) for line in self.lines]}
+
+
+def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
+    """Price a study. With `out`, first check that its results could go into that folder."""
+    inputs = gather(load_study(study))
+    if out is not None:
+        require_room(Path(out), inputs)
+    return _price(_prepare(inputs))
+
+
+def _price(prepared: Prepared) -> Plan:
+    run = prepared.inputs.study.run
+    calls = prepared.calls()
+    estimates: dict[Judge, Estimate] = {}
+    lines: list[Line] = []
+    with Engine(run.cache) as engine:
+        for judge, own in calls.items():
+            estimates[judge] = engine.estimate(judge, own)
+            lines += _lines(engine, judge, prepared.work.get(judge, []), estimates[judge])
+    sending = {judge: estimate for judge, estimate in estimates.items() if estimate.calls}
+    costs, times = ([getattr(each, name) for each in sending.values()] for name in ("cost_usd", "seconds"))
+    return Plan(
+        calls=sum(each.calls for each in estimates.values()),
+        cached=sum(each.cached for each in estimates.values()),
+        input_tokens=sum(each.input_tokens for each in estimates.values()),
+        output_tokens=sum(each.output_tokens for each in estimates.values()),
+        cost_usd=None if None in costs else float(sum(costs)),
+        seconds=None if None in times else max(times, default=0.0),
+        budget_usd=run.budget_usd,
+        hosts=sorted({judge.provider.host for judge in sending if judge.provider.host}),
+        lines=lines,
+        cut=_cut_shares(prepared.work),
+        notes=prepared.notes + [str(skip) for skip in prepared.grid.skipped],
+        prepared=prepared,
+        estimates=estimates,
+    )
+
+
+def _prepare(inputs: Inputs) -> Prepared:
+    grid, texts = expand(inputs), Texts()
+    docket = Docket(inputs, grid.variants, texts)
+    work = docket.advance(docket.items)
+    notes = [
+        *inputs.corpus.notes,
+        *inputs.tasks.notes,
+        *map(str, inputs.tasks.skipped),
+        *_notes(inputs, docket),
+    ]
+    if work and not any(work.values()):
+        raise NotComputableError(" ".join(["No item has transcripts that can be judged.", *notes]))
+    embedder = None
+    if inputs.study.embeddings and any(PROTOCOLS[name].needs == "embeddings" for name in inputs.protocols):
+        embedder = Embedder(inputs.study.embeddings)
+        for variant in grid.variants:
+            for row in inputs.observed(variant.task)["row"] if variant.source is None else []:
+                embedder.request(inputs.corpus.load(row), variant.view)
+    return Prepared(inputs, grid, texts, docket, work, embedder, notes)
+
+
+def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
+    for task in inputs.tasks.tasks:
+        where = f" in {task.domain} {task.period}".replace("  ", " ").rstrip() * bool(
+            task.domain or task.period
+        )
+        yield from note(
+            f'No reasoning is shown{where} (see withheld_reasoning = "keep"), because these models withheld theirs',
+            inputs.withheld(task),
+        )
+    yield from note(
+        f"{docket.too_short.total():,} transcripts of under {MIN_CHARS} characters are not compared. They are by",
+        docket.too_short,
+    )
+    for judge in inputs.judges:
+        if judge.provider.host and judge.provider.context_tokens is None:
+            yield f"The context of judge {judge.name!r} is unknown, so nothing is cut to fit. Set its context_tokens."
+    if inputs.study.judges and not inputs.judge_names:
+        yield "None of the protocols needs a judge, so none is called."
+
+
+def _lines(engine: Engine, judge: Judge, groups: list[Group], whole: Estimate) -> Iterator[Line]:
+    by_variant: defaultdict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        by_variant[group.sitting.variant].append(group)
+    seen: set[bytes] = set()
+    for variant, own in by_variant.items() or [("", [])]:
+        part, repeated = whole, 0
+        if len(by_variant) > 1:
+            new = [group for group in own if group.digest not in seen]
+            seen.update(group.digest for group in new)
+            part, repeated = engine.estimate(judge, new), len(own) - len(new)
+        figures = part.input_tokens, part.output_tokens, part.cost_usd, part.seconds
+        yield Line(judge.name, variant, judge.provider.host, part.calls, part.cached + repeated, *figures)
+
+
+def _cut_shares(work: Work) -> dict[str, float]:
+    cut: Counter[str] = Counter()
+    kept: Counter[str] = Counter()
+    if any(shown.cut_chars for groups in work.values() for group in groups for shown in group.shown):
+        for groups in work.values():
+            for group in groups:
+                for shown in group.shown if group.sitting.view.name == "full" else ():
+                    cut[shown.model] += shown.cut_chars
+                    kept[shown.model] += shown.content_chars
+    return {model: chars / (chars + kept[model]) for model, chars in sorted(cut.items()) if chars}

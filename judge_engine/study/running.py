@@ -1,0 +1,251 @@
+"""Running a study: judge, in rounds where asked; then fit, predict and report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import anyio
+import polars as pl
+from anyio.from_thread import start_blocking_portal
+
+from judge_engine import runs
+from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
+from judge_engine.engine.engine import Engine
+from judge_engine.judging.groups import Group
+from judge_engine.judging.recorded import as_judgments
+from judge_engine.reporting.pages import write_pages
+from judge_engine.runs import FULL, Run, Status, Summary
+from judge_engine.study.docket import Docket, Target
+from judge_engine.study.embedding import Chunk
+from judge_engine.study.fitting import Fitter
+from judge_engine.study.folder import claimed, write_results
+from judge_engine.study.log import JudgmentLog
+from judge_engine.study.planning import Plan, StudyLike, plan
+from judge_engine.study.predicting import all_fits, headline
+from judge_engine.study.results import analyse, read_judgments
+from judge_engine.study.variants import Grid
+
+_PROGRESS_EVERY_S = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    done: int
+    total: int
+    calls: int
+    cached: int
+    cost_usd: float | None
+
+
+def run(
+    study: StudyLike | Plan,
+    out: str | Path,
+    *,
+    pilot: int | None = None,
+    detach: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """`run_async`, blocking. It works where an event loop is already running, as in a notebook."""
+    planned = study if isinstance(study, Plan) else plan(study, out=out)
+    with start_blocking_portal() as portal:
+        return portal.call(
+            partial(run_async, planned, out, pilot=pilot, detach=detach, on_progress=on_progress)
+        )
+
+
+async def run_async(
+    study: StudyLike | Plan,
+    out: str | Path,
+    *,
+    pilot: int | None = None,
+    detach: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Run a study into the folder `out`, or resume it there. It spends without asking: see `plan`.
+
+    `pilot` judges only so many groups for each judge, spread over the design. With `detach`, batches are
+    submitted and left for a later run to collect. Check `summary.status` of the result.
+    """
+    planned = study if isinstance(study, Plan) else plan(study, out=out)
+    inputs, folder = planned.prepared.inputs, Path(out)
+    settings = inputs.study.run
+    with claimed(folder, inputs), Engine(settings.cache, folder / runs.LEDGER, settings.budget_usd) as engine:
+        session = _Session(planned, folder, engine, detach)
+        try:
+            async with anyio.create_task_group() as background:
+                if on_progress:
+                    background.start_soon(session.report_progress, on_progress)
+                await (session.judge_pilot(pilot) if pilot else session.judge())
+                background.cancel_scope.cancel()
+        except anyio.get_cancelled_exc_class():
+            session.finish(interrupted=True)
+            raise
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return session.finish(pilot=bool(pilot))
+
+
+class _Session:
+    """One invocation of a run."""
+
+    def __init__(self, planned: Plan, folder: Path, engine: Engine, detach: bool) -> None:
+        self._plan = planned
+        self._prepared = planned.prepared
+        self._inputs = planned.prepared.inputs
+        self._docket = planned.prepared.docket
+        self._folder = folder
+        self._engine = engine
+        self._detach = detach
+        self._log = JudgmentLog(folder)
+        self._halts: list[Halt] = []
+        self._total = planned.calls + planned.cached
+        self._notes = list(planned.prepared.notes)
+        self._include_known()
+
+    async def judge(self) -> None:
+        calls, settings = self._prepared.calls(), self._inputs.study.run
+        if settings.interval_width is None or not self._inputs.correct_only:
+            return await self._send(calls, self._plan.estimates)
+        await self._send({judge: own for judge, own in calls.items() if judge not in self._prepared.work})
+        self._docket = Docket(self._inputs, self._prepared.grid.variants, self._prepared.texts)
+        settled: set[Target] = set()
+        while not (self._docket.finished or self._halts):
+            if any((work := self._docket.advance(settings.round_items, settled)).values()):
+                await self._send(work)
+                settled |= self._narrower_than(settings.interval_width)
+        targets = sum(len(task.targets) for task in self._inputs.tasks.tasks)
+        self._notes.append(
+            f"{len(settled)} of {targets} targets reached an interval width of {settings.interval_width:g}."
+        )
+        return None
+
+    async def judge_pilot(self, size: int) -> None:
+        work = {judge: _spread(groups, size) for judge, groups in self._prepared.work.items()}
+        self._total = sum(map(len, work.values()))
+        await self._send(work)
+
+    async def report_progress(self, on_progress: Callable[[Progress], None]) -> None:
+        tally = self._engine.tally
+        try:
+            while True:
+                on_progress(_progress(tally, self._total))
+                await anyio.sleep(_PROGRESS_EVERY_S)
+        finally:
+            on_progress(_progress(tally, self._total))
+
+    def finish(self, *, interrupted: bool = False, pilot: bool = False) -> Run:
+        inputs, tables = self._inputs, {}
+        self._log.save(self._prepared.texts, inputs.earlier)
+        judgments = read_judgments(Run(self._folder).scan(runs.JUDGMENTS), inputs, self._docket)
+        if not (interrupted or pilot):
+            tables = analyse(self._prepared, judgments, self._notes)
+        done = write_results(self._folder, inputs, self._summary(tables, interrupted, pilot), tables)
+        if not interrupted:
+            write_pages(done)
+        return done
+
+    async def _send(
+        self, calls: Mapping[Judge, Sequence[Call]], estimates: Mapping[Judge, Estimate] | None = None
+    ) -> None:
+        work = [
+            (judge, own, estimates[judge] if estimates else self._engine.estimate(judge, own))
+            for judge, own in calls.items()
+        ]
+        self._halts += await self._engine.run(work, self._receive, detach=self._detach)
+
+    def _receive(self, judge: Judge, call: Call, outcome: Outcome) -> None:
+        if isinstance(call, Group):
+            self._log.add(call, outcome)
+        elif isinstance(call, Chunk) and self._prepared.embedder:
+            self._prepared.embedder.receive(call, outcome)
+
+    def _include_known(self) -> None:
+        """The judgments of an extended run, and those of recorded judges."""
+        inputs = self._inputs
+        if inputs.earlier:
+            earlier = inputs.earlier.scan(runs.JUDGMENTS).filter(pl.col("kind") != "recorded")
+            self._log.include(earlier.with_columns(cached=True))
+        for name, rankings in inputs.rankings.items():
+            used: set[int] = set()
+            for number, task in enumerate(inputs.tasks.tasks):
+                rows = as_judgments(rankings, inputs.observed(task))
+                used.update(rows["group"])
+                labels = {
+                    "domain": task.domain,
+                    "period": task.period,
+                    "variant": FULL,
+                    "judge": name,
+                    "kind": "recorded",
+                }
+                identifier = pl.format("{}-{}-{}", pl.lit(name), number + 1, "group")
+                self._log.include(
+                    rows.lazy().with_columns(
+                        id=identifier, repeat=0, **{k: pl.lit(v) for k, v in labels.items()}
+                    )
+                )
+            if unused := rankings["group"].n_unique() - len(used):
+                self._notes.append(
+                    f"{unused:,} groups of judge {name!r} are not used: they hold under two eligible transcripts."
+                )
+
+    def _narrower_than(self, width: float) -> set[Target]:
+        inputs = self._inputs
+        grid = Grid([variant for variant in self._prepared.grid.variants if variant.name == FULL])
+        judgments = read_judgments(self._log.scan(), inputs, self._docket)
+        fits = all_fits(inputs, grid, Fitter(inputs, grid, judgments, self._prepared.embedder), judgments)
+        if fits.is_empty():
+            return set()
+        narrow = headline(inputs, fits).filter(pl.col("high") - pl.col("low") <= width, role="target")
+        return set(narrow.select("domain", "period", "model").rows())
+
+    def _summary(self, tables: Mapping[str, pl.DataFrame], interrupted: bool, pilot: bool) -> Summary:
+        log, tally, inputs = self._log, self._engine.tally, self._inputs
+        counts = dict(Run(self._folder).scan(runs.JUDGMENTS).group_by("failure").len().collect().rows())
+        judged = counts.pop(None, 0)
+        failed, unreached = sum(counts.values()), self._docket.planned.total() - log.count
+        embedder = self._prepared.embedder
+        wanted = {"score": "scores", "rank": "leaderboard"}.get(inputs.job, "answer")
+        faults = {
+            "The run was interrupted. Run it again to resume.": interrupted,
+            "This was a pilot. Run without --pilot to judge the rest.": pilot and unreached,
+            **{halt.message: True for halt in self._halts},
+            f"{log.unfinished:,} calls got no reply. Run again to send only those.": log.unfinished,
+            f"{failed:,} of {judged + failed:,} judgments are unusable, more than [run] max_unusable allows.": (
+                failed > inputs.study.run.max_unusable * (judged + failed)
+            ),
+            "Some transcripts could not be embedded. Run again to retry.": embedder and embedder.failures,
+        }
+        reasons = [reason for reason, holds in faults.items() if holds]
+        if not reasons and tables.get(wanted, pl.DataFrame()).is_empty():
+            reasons.append(
+                "This was a pilot." if pilot else "No result could be computed. The notes say why."
+            )
+        status: Status = "incomplete" if reasons else "complete"
+        if interrupted or any(halt.kind == "over_budget" for halt in self._halts):
+            status = "interrupted" if interrupted else "over_budget"
+        return Summary(
+            status=status,
+            judged=judged,
+            failed=dict(sorted(counts.items())),
+            planned=judged + failed + unreached,
+            total_cost_usd=tally.total_cost_usd,
+            calls=tally.calls,
+            cached=tally.cached,
+            cost_usd=tally.cost_usd,
+            reasons=reasons,
+            notes=list(dict.fromkeys(self._notes)),
+        )
+
+
+def _progress(tally: Tally, total: int) -> Progress:
+    return Progress(tally.calls + tally.cached, total, tally.calls, tally.cached, tally.cost_usd)
+
+
+def _spread(groups: list[Group], size: int) -> list[Group]:
+    """So many groups, evenly spaced by length, so that their mean cost is close to that of all."""
+    if size >= len(groups):
+        return groups
+    by_length = sorted(groups, key=lambda group: group.size)
+    picked = [by_length[(2 * step + 1) * len(groups) // (2 * size)] for step in range(size)]
+    return sorted(picked, key=lambda group: group.number)
