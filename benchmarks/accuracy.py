@@ -36,6 +36,12 @@ class Case:
         outcomes = self.evidence.outcomes.with_columns(correct=True)
         return replace(self, evidence=replace(self.evidence, outcomes=outcomes))
 
+    def with_few_outcomes(self, seed):
+        items = self.evidence.outcomes[ITEM].unique().sort(ITEM).sample(30, seed=seed)
+        return replace(
+            self, evidence=replace(self.evidence, outcomes=self.evidence.outcomes.join(items, on=ITEM))
+        )
+
     def judged_by(self, judgments):
         return replace(self, evidence=replace(self.evidence, judgments=judgments))
 
@@ -159,12 +165,13 @@ def main(folder):
             ("`pairwise`, from pairs", [data.blind("zeroeval-maths", "zeroeval-maths-pairs")], "pairwise"),
         ],
     )
-    runs = []
+    few = [case.with_few_outcomes(seed) for case in blind for seed in range(SPLITS)]
+    runs = [("`combined`, outcomes on 30 easy items", few, "combined")]
     for label, most in [("all earlier references", None), ("8 references", 8), ("5 references", 5)]:
         cases = [case for corpus in JUDGED for case in data.backtests(corpus, most)]
         runs += [(f"`{protocol}`, {label}", cases, protocol) for protocol in ("combined", "listwise")]
     runs.append(("`accuracy` on lineage-2025", list(data.backtests("lineage-2025")), "accuracy"))
-    compare(f"Other splits: up to {SPLITS} backtests of each corpus", runs)
+    compare(f"Other splits: up to {SPLITS} of each corpus", runs)
     print_table(
         "Error against characters read",
         ["Design", "Share judged", "Thousand characters", "`pairwise_paper`", "Bradley-Terry", "`combined`"],

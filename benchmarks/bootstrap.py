@@ -2,9 +2,11 @@
 
 Run `python benchmarks/bootstrap.py` where evalica is installed too. Times are CPU seconds. Ours is the whole
 of `rank` on a data frame, with 2,000 draws. evalica, which resamples rows, is timed at two small numbers of
-draws and scaled to 2,000.
+draws and scaled to 2,000. Verdict tables given as arguments are ranked by both too, and the strengths
+compared.
 """
 
+import sys
 import time
 
 import evalica
@@ -33,31 +35,39 @@ def timed(function, *arguments, **options):
     return time.process_time() - start, result
 
 
-def evalica_seconds(verdicts):
-    """The time for `DRAWS` draws, and the strengths."""
+def for_evalica(verdicts):
     spelling = {"a": evalica.Winner.X, "b": evalica.Winner.Y, "tie": evalica.Winner.Draw}
-    first, second, winners = (column.to_list() for column in verdicts)
-    arguments = evalica.bradley_terry, first, second, [spelling[winner] for winner in winners]
-    (few, _), (more, result) = (
+    first, second, winners = (verdicts[name].to_list() for name in ("model_a", "model_b", "winner"))
+    return first, second, [spelling[winner] for winner in winners]
+
+
+def difference(board, verdicts):
+    """The largest difference between our strengths and evalica's."""
+    theirs = np.log(evalica.bradley_terry(*for_evalica(verdicts), tolerance=1e-9, limit=10_000).scores)
+    return abs(board["strength"].to_numpy() - (theirs - theirs.mean())[board["model"].to_list()]).max()
+
+
+def evalica_seconds(verdicts):
+    arguments = evalica.bradley_terry, *for_evalica(verdicts)
+    (few, _), (more, _) = (
         timed(evalica.bootstrap, *arguments, n_resamples=draws, bootstrap_method="percentile", random_state=0)
         for draws in (FEW, MORE)
     )
-    return few + (more - few) / (MORE - FEW) * (DRAWS - FEW), np.log(result.result.scores)
+    return few + (more - few) / (MORE - FEW) * (DRAWS - FEW)
 
 
-def main():
+def main(paths):
+    for path in paths:
+        print(f"{path}: strengths differ by {difference(judge_engine.rank(path), pl.read_csv(path)):.0e}")
     random = np.random.default_rng(0)
     verdicts = simulated_verdicts(random)
     print("| Items | judge-engine, s | evalica, s | Ratio | Largest difference in strength |")
     print("|---|---|---|---|---|")
     for items in (1_000, 100_000, VERDICTS):
         ours, board = timed(judge_engine.rank, verdicts.with_columns(item_id=np.arange(VERDICTS) % items))
-        theirs, strength = evalica_seconds(verdicts)
-        difference = board["strength"].to_numpy() - (strength - strength.mean())[board["model"].to_list()]
-        print(
-            f"| {items:,} | {ours:.1f} | {theirs:,.0f} | {theirs / ours:.0f}× | {abs(difference).max():.0e} |"
-        )
+        theirs, gap = evalica_seconds(verdicts), difference(board, verdicts)
+        print(f"| {items:,} | {ours:.1f} | {theirs:,.0f} | {theirs / ours:.0f}× | {gap:.0e} |")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -56,7 +56,7 @@ class Evidence:
 
 
 def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
-    """The rows of these models, with `model` as its place among them and `item` as a place in sorted order."""
+    """These models' rows, with `model` as its place among them and `item` as a place in sorted order."""
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
     item = pl.struct("benchmark", "item_id").rank("dense").cast(pl.Int64) - 1
     return rows.with_columns(place).drop_nulls("model").with_columns(item=item)

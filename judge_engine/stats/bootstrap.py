@@ -101,12 +101,11 @@ class _Model:
             chance = sigmoid(parameters[self.first] - parameters[self.second] + parameters[-1])
             against_anchor = sigmoid(parameters)
             gradient = self._by_parameter(won - played * chance) + prior * (0.5 - against_anchor)
-            step = None if inverse is None else inverse @ gradient
-            if inverse is None or step is None or np.abs(step).max() > previous / 3:
+            if inverse is None or np.abs(inverse @ gradient).max() > previous / 3:
                 inverse = self._inverse(
                     played * chance * (1 - chance), prior * against_anchor * (1 - against_anchor)
                 )
-                step = inverse @ gradient
+            step = inverse @ gradient
             previous = np.abs(step).max()
             # A step that moves no game's log-odds by over 1 cannot overshoot into a flat tail.
             moved = np.abs(step[self.first] - step[self.second] + step[-1]).max() if previous > 0.3 else 0
