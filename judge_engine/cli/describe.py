@@ -36,7 +36,7 @@ def describe(
     json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
     assignments: Assignments = None,
 ) -> None:
-    """Show what the logs hold, and what was skipped."""
+    """Show what the logs hold, and what was skipped. Give a study file to read them as it does."""
     found = judge_engine.describe(paths, judge_engine.ReadSettings.from_assignments(assignments or ()))
     if json:
         print_json(found)

@@ -45,8 +45,11 @@ def describe(
     logs: Corpus | Sequence[Path | str] | Path | str,
     settings: ReadSettings = ReadSettings(),  # noqa: B008 (frozen)
 ) -> Description:
-    """Summarise a corpus, or the logs at these paths. Attempts that name no model have the model ""."""
-    corpus = logs if isinstance(logs, Corpus) else open_corpus(logs, settings, allow_unnamed=True)
+    """Summarise a corpus, the logs at these paths, or those of a study file, as its `[data]` reads them.
+
+    Attempts that name no model have the model "".
+    """
+    corpus = logs if isinstance(logs, Corpus) else _open(logs, settings)
     index = corpus.index
     models = set(index["model"].unique())
     coverage = index.group_by("benchmark", "item_id").agg(pl.col("model").n_unique())["model"]
@@ -69,6 +72,17 @@ def describe(
         skipped=[file._asdict() for file in corpus.skipped],
         notes=notes,
     )
+
+
+def _open(logs: Sequence[Path | str] | Path | str, settings: ReadSettings) -> Corpus:
+    paths = [logs] if isinstance(logs, Path | str) else logs
+    if len(paths) != 1 or Path(paths[0]).suffix != ".toml":
+        return open_corpus(paths, settings, allow_unnamed=True)
+    from judge_engine.study.loading import load_study
+
+    data = load_study(paths[0], data=settings.model_dump(exclude_unset=True)).data
+    assert not isinstance(data.transcripts, Corpus)  # A file can hold only paths.
+    return open_corpus(data.transcripts, data, allow_unnamed=True)
 
 
 def _by_model(index: pl.DataFrame) -> pl.DataFrame:

@@ -15,11 +15,12 @@ import polars as pl
 from judge_engine.errors import InputError
 from judge_engine.tables import write_csv
 from judge_engine.transcripts.corpus import Corpus, open_corpus
-from judge_engine.transcripts.models import read_models
+from judge_engine.transcripts.models import COLUMNS, read_models
 from judge_engine.transcripts.settings import ReadSettings
 
 _STUDY = """\
 # A judge-engine study of {attempts:,} attempts by {models:,} model(s). Paths are relative to this file.
+#   judge-engine describe {name}          what is read from the logs
 #   judge-engine plan {name}              what it would send and cost
 #   judge-engine run {name} --out run     judge, fit and report
 
@@ -104,7 +105,7 @@ def init(
         models=len(models),
         name=_printable(study.name),
         data="\n".join(data),
-        rubric_reason=f"{'Uncomment to score' if comparable else 'Score'} each transcript against your rubric.",
+        rubric_reason=f"{'Uncomment to score' if comparable else 'Score'} transcripts on your rubric.",
         off="# " if comparable else "",
     )
     written = [study] if table.exists() else [study, table]
@@ -113,9 +114,7 @@ def init(
         with study.open("x", encoding="utf-8") as file:
             file.write(text)
         if table in written:
-            blanks = dict.fromkeys(
-                ["release_date", "capability", "capability_se", "reasoning", "open_weights"]
-            )
+            blanks = dict.fromkeys(name for name in COLUMNS if name not in ("model", "domain", "family"))
             write_csv(models.to_frame().with_columns(**blanks), table)
     except OSError as error:
         raise InputError(

@@ -172,6 +172,7 @@ def _misfits(rows: pl.DataFrame) -> Iterable[str]:
         reworded=question.min() != question.max(),
         alone=pl.col("model").first() == pl.col("model").last(),
         model=pl.col("model").first(),
+        straddles=pl.col("domain").hash().min() != pl.col("domain").hash().max(),
     )
     items = items.with_columns(name=pl.format("{}/{}", *_ITEM))
     if len(reworded := items.filter("reworded")["name"]):
@@ -179,6 +180,8 @@ def _misfits(rows: pl.DataFrame) -> Iterable[str]:
             f"{len(reworded):,} items share an id but not the text of their question: {_some(reworded)}. "
             "They are still compared."
         )
+    if len(straddling := items.filter("straddles")["name"]):
+        yield f"Logs disagree on the domain of {_some(straddling)}. Settle it with `domains`."
     if rows["model"].n_unique() > 1 and (alone := items.filter("alone")).height:
         yield (
             f"{alone.height:,} of {items.height:,} items were attempted by one model only and line up with "

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -38,8 +39,8 @@ class NotALogError(Exception):
 def stamp(path: Path | str) -> Stamp:
     """What changes when a file does. The change time catches a rewrite that keeps size and mtime."""
     try:
-        found = Path(path).stat()
-    except FileNotFoundError:
+        found = os.stat(path)  # noqa: PTH116 (called for every file, and making a Path costs more)
+    except (FileNotFoundError, NotADirectoryError):
         return None
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
@@ -95,6 +96,9 @@ class Source:
             file.close()
             inner = gzip.open(self.path) if magic[0] == 0x1F else zstd.open(self.path)  # noqa: SIM115
             file = io.BufferedReader(_Expanding(inner, self), _HEAD_BYTES)
+        elif len(magic) < 4 and self.path.suffix in (".gz", ".zst"):
+            file.close()
+            raise EOFError("it has no header")
         if file.peek(3).startswith(_BOM):
             file.read(3)
         return cast(IO[bytes], file)
@@ -156,11 +160,13 @@ class Source:
         should_be_json = bool(suffixes & _JSON_SUFFIXES)
         by_lines = bool(suffixes & {".jsonl", ".ndjson"})
         start = self.head.lstrip()
+        if not start and should_be_json and not by_lines:
+            raise ValueError("the file is empty")
         if not start or not (should_be_json or re.match(rb'\{\s*"|\[\s*[\[{]', start)):
             return None, False
         line, _, rest = start.partition(b"\n")
-        if rest or len(self.head) < _HEAD_BYTES:
-            with suppress(ValueError):
+        if rest.strip() or len(self.head) < _HEAD_BYTES:
+            with suppress(ValueError, RecursionError):
                 return decode(line), by_lines or bool(rest.strip())
         try:
             with self._scanning() as scanner:
@@ -172,7 +178,7 @@ class Source:
                     if _LONG_LISTS.get(key) in fields:
                         return fields, False
                 return fields, by_lines or bool(scanner.peek())
-        except ValueError:
+        except (ValueError, RecursionError):
             if not should_be_json and not re.search(rb'"(messages|eval|trajectory|steps|doc_id)":', start):
                 return None, False
             if by_lines:

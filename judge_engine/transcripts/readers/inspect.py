@@ -33,6 +33,13 @@ def read_archive(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         members = {member.filename: member for member in archive.infolist()}
         source.check_expansion(sum(member.file_size for member in members.values()))
 
+        # The directory has no checksum, and damage to it could hide a sample. Each member repeats its name.
+        for member in members.values():
+            if b"PK\x01\x02" in member.comment + member.extra:
+                raise zipfile.BadZipFile("its directory is damaged")
+            if not _is_sample(member.filename):
+                archive.open(member).close()
+
         def load(name: str) -> Any:
             source.place = name
             check_record_size(members[name].file_size)
@@ -41,10 +48,14 @@ def read_archive(source: Source, settings: ReadSettings) -> Iterator[Entry]:
 
         if (header := next((name for name in _HEADERS if name in members), None)) is None:
             raise ValueError("the archive has no Inspect header")
-        names = [name for name in members if name.startswith("samples/") and name.endswith(".json")]
+        names = list(filter(_is_sample, members))
         if any(re.search(r"_epoch_\d+/sample\.json$", name) for name in names):
             raise ValueError("its samples are in Inspect's chunked layout; use the log it was converted from")
-        yield from _entries(load(header), map(load, names), source, settings)
+        yield from _entries({"status": "started"} | load(header), map(load, names), source, settings)
+
+
+def _is_sample(name: str) -> bool:
+    return name.startswith("samples/") and name.endswith(".json")
 
 
 def recognise_json(source: Source, settings: ReadSettings) -> bool:
@@ -69,7 +80,7 @@ def read_json(source: Source, settings: ReadSettings) -> Iterator[Entry]:
 def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSettings) -> Iterator[Entry]:
     spec = log["eval"]
     source.model = spec["model"]
-    if (status := log.get("status", "started")) != "success":
+    if (status := log.get("status", "success")) != "success":
         source.note(f"The run's status is {status!r}; the samples that it logged are read")
     config = (log.get("plan") or {}).get("config", {}) | (spec.get("model_generate_config") or {})
     contestant = generation_settings(config) | ({"solver": spec["solver"]} if spec.get("solver") else {})

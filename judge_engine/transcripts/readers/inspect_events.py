@@ -111,13 +111,19 @@ def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[
                 if span := opened.pop(event["function"], None):
                     spans[span] = _Scope(event["id"])
                 walk(event.get("events") or [], _Scope(event["id"], in_agent=event["id"] in handoffs))
-            elif kind == "model" and not scope.scoring and (turn := _reply(event, following)):
-                if event["model"] == model or (scope.in_agent and scope.caller):
-                    generations.append(made := _Generation(turn, event, scope.caller, {}))
-                    awaited.update((call["id"], made) for call in turn.get("tool_calls") or ())
+            elif (
+                kind == "model" and _is_an_agents(event, scope, model) and (turn := _reply(event, following))
+            ):
+                generations.append(made := _Generation(turn, event, scope.caller, {}))
+                awaited.update((call["id"], made) for call in turn.get("tool_calls") or ())
 
     walk(events, _Scope())
     return generations, handoffs
+
+
+def _is_an_agents(event: Any, scope: _Scope, model: str) -> bool:
+    """Other models speak too: graders, critics, simulated users, and those that tools call."""
+    return not scope.scoring and (event["model"] == model or (scope.in_agent and scope.caller is not None))
 
 
 def _reply(event: Any, following: Any) -> Turn | None:

@@ -1,0 +1,247 @@
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from logs import chat, inspect_log, native, noted, read, sample, turns, write
+
+from judge_engine import InputError
+
+CHAT = [("user", "What is 2 + 2?"), ("assistant", "It is 4.")]
+
+
+def write_archive(path, log, header="header.json"):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(header, json.dumps(log | {"samples": None}))
+        for each in log["samples"]:
+            archive.writestr(f"samples/{each['id']}_epoch_1.json", json.dumps(each))
+    return path
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_inspect_archive_of_an_unfinished_run_with_a_requeued_sample(tmp_path):
+    linked = sample(1, "C", messages=chat(answer="attachment://abc"), attachments={"abc": "It is 4."})
+    log = inspect_log(sample(1, "I"), linked, status="started")
+    corpus = read(write_archive(tmp_path / "renamed.zip", log, "_journal/start.json"))
+    assert (len(corpus), corpus.load(0).correct, turns(corpus.load(0))) == (1, True, CHAT)
+    assert noted(corpus, "'started'")
+
+
+def test_inspect_oldest_layout_and_worked_examples(tmp_path):
+    given = [turn | {"source": "input"} for turn in [*chat("1 + 1?", "2"), chat()[0]]]
+    old = sample(input=given, scores=None, score={"value": "C"}, transcript={"content": {"k": "It is 4."}})
+    old["messages"] = [*given, {"role": "assistant", "content": "tc://k", "source": "generate"}]
+    transcript = read(write(tmp_path / "a.json", inspect_log(old))).load(0)
+    assert transcript.correct
+    assert turns(transcript) == [("user", "User: 1 + 1?\n\nAssistant: 2\n\nUser: What is 2 + 2?"), CHAT[1]]
+
+
+def test_inspect_sub_agent_turns_come_from_events_and_a_graders_do_not(tmp_path):
+    def said(id, text, call=None):
+        calls = [{"id": call, "function": "ask", "arguments": {}}] if call else None
+        return {"id": id, "role": "assistant", "content": text, "tool_calls": calls}
+
+    def generated(turn, span=None):
+        return {"event": "model", "model": "a", "span_id": span, "output": {"choices": [{"message": turn}]}}
+
+    def span(id, kind, parent=None):
+        return {"event": "span_begin", "id": id, "name": "ask", "type": kind, "parent_id": parent}
+
+    events = [
+        generated(said("1", "Asking", "outer")),
+        span("t", "tool"),
+        {"event": "tool", "id": "outer", "function": "ask", "result": "Four"},
+        span("sub", "agent", "t"),
+        generated(said("2", "Counting", "inner"), "sub"),
+        {"event": "tool", "id": "inner", "function": "ask", "result": 4, "span_id": "sub"},
+        generated(said("3", "Four"), "sub"),
+        generated(said("4", "Done", "submit")),
+        span("s", "scorers"),
+        generated(said("5", "GRADE: C"), "s"),
+    ]
+    result = {"role": "tool", "tool_call_id": "outer", "content": "Four"}
+    messages = [chat()[0], said("1", "Asking", "outer"), result, said("edited", "Done: 4")]
+    transcript = read(write(tmp_path / "a.json", inspect_log(sample(messages=messages, events=events)))).load(
+        0
+    )
+    assert [text for _, text in turns(transcript)[1:]] == ["Asking", "Counting", "4", "Four", "Done: 4"]
+
+
+@pytest.mark.skipif(
+    "INSPECT_PYTHON" not in os.environ, reason="set INSPECT_PYTHON to a Python with inspect-ai"
+)
+def test_real_inspect_logs_lose_and_double_no_turn(tmp_path):
+    script = Path(__file__).with_name("write_inspect_logs.py")
+    subprocess.run([os.environ["INSPECT_PYTHON"], script, tmp_path], check=True)
+    for name, markers in json.loads((tmp_path / "markers.json").read_text()).items():
+        text = " ".join(m.reasoning + m.text for m in read(tmp_path / name).load(0).messages)
+        assert re.findall(r"@[\w-]+@", text) == markers
+    totals = read(tmp_path / "quiz").index.group_by("model").agg(pl.col("correct").sum()).sort("model")
+    assert totals["correct"].to_list() == [6, 9, 12]
+
+
+def test_inspect_forms_read_alike(shared):
+    name = "2025-05-12T20-27-36-04-00_browser"
+    archive, document = (read(shared / f"formats/inspect-{kind}/{name}.{kind}") for kind in ("eval", "json"))
+    assert archive.load(0) == document.load(0)
+
+
+def harness_sample(**fields):
+    request = {"arg_0": "<|im_start|>user\nWhat is 2 + 2?<|im_end|>\n<|im_start|>assistant\n", "arg_1": {}}
+    given = {"doc_id": 0, "doc": {"q": 1}, "arguments": {"gen_args_0": request}, "resps": [["It is 4."]]}
+    return given | {"target": "4"} | fields
+
+
+def test_lm_eval_filters_and_a_results_file_that_comes_later(tmp_path):
+    lines = [harness_sample(filter=name, exact_match=score) for name, score in [("strict", 0), ("loose", 1)]]
+    write(tmp_path / "samples_gsm8k_cot_2025-01-02T03-04-05.678.jsonl", *lines)
+    assert read(tmp_path).index.select("model", "benchmark", "correct").rows() == [("", "gsm8k_cot", False)]
+    write(tmp_path / "results_2025-01-02T03-04-05.678.json", {"model_name": "a"})
+    assert (read(tmp_path).load(0).model, turns(read(tmp_path).load(0))) == ("a", CHAT)
+    assert read(tmp_path, filter="loose").load(0).correct
+    with pytest.raises(InputError, match="its filters are strict, loose"):
+        read(tmp_path, filter="other")
+
+
+def test_lm_eval_before_0_4_3(tmp_path):
+    likelihoods = {"arguments": [["2 + 2?", " 3"], ["2 + 2?", " 4"]], "resps": [[[-9, False]], [[-1, True]]]}
+    write(
+        tmp_path / "results.json", {"results": {"arc_easy": {}}, "config": {"model_args": "pretrained=a,x=1"}}
+    )
+    log = tmp_path / "pretrained__a_arc_easy.jsonl"
+    log.write_text(json.dumps([harness_sample(perplexity=-1, acc=1, **likelihoods)], indent=2))
+    found = read(tmp_path).load(0)
+    assert (found.model, found.benchmark, found.correct, found.options) == ("a", "arc_easy", True, ("3", "4"))
+    assert turns(found)[1] == ("assistant", "4")
+
+
+def test_helm_keeps_perturbations_apart_and_failures_missing(shared, tmp_path):
+    folder = shutil.copytree(
+        shared / "formats/helm/mmlu-philosophy-gpt2", tmp_path / "run", copy_function=shutil.copyfile
+    )
+    state = json.loads((folder / "scenario_state.json").read_text())
+    first, second = state["request_states"][:2]
+    second["result"] = {"success": False, "completions": []}
+    state["request_states"].append(
+        first | {"instance": first["instance"] | {"perturbation": {"name": "typos"}}}
+    )
+    corpus = read(write(folder / "scenario_state.json", state))
+    unscored = corpus.index.filter(pl.col("correct").is_null())["item_id"]
+    assert set(unscored) == {second["instance"]["id"], "id147/typos"}
+    found = corpus.load(corpus.index.filter(item_id="id147")["row"].item())
+    assert (found.benchmark, found.options[0]) == ("mmlu:subject=philosophy", "external meaning")
+    assert found.target in found.options
+
+
+def test_swe_agent_leaves_out_the_demonstration_and_tells_each_step_once(shared):
+    path = shared / "formats/swe-agent/pydicom__pydicom-1458.traj"
+    transcript, steps = read(path).load(0), json.loads(path.read_text())["trajectory"]
+    assert transcript.item_id == "pydicom__pydicom-1458"
+    assert [role for role, _ in turns(transcript)] == ["system", "user", *["assistant", "tool"] * 12]
+    assert [text for role, text in turns(transcript) if role == "tool"] == [
+        s["observation"] or "" for s in steps
+    ]
+
+
+@pytest.mark.parametrize(("status", "correct"), [("LimitsExceeded", False), ("RateLimitError", None)])
+def test_an_agent_that_the_api_failed_is_missing_and_not_wrong(tmp_path, status, correct):
+    log = {"info": {"exit_status": status}, "messages": [*chat(), {"role": "exit", "content": status}]}
+    (labels := tmp_path / "labels.csv").write_text("item_id,correct\nbug-1,false\n")
+    transcript = read(write(tmp_path / "bug-1.traj.json", log), labels=labels).load(0)
+    assert (transcript.correct, turns(transcript)) == (correct, CHAT)
+
+
+def trajectory(*steps, **fields):
+    return {"schema_version": "ATIF-v1.7", "agent": {"name": "t", "model_name": "a"}, "steps": steps} | fields
+
+
+def test_a_harbor_trial_with_a_sub_agent_and_a_continuation(tmp_path):
+    task = {"source": "user", "message": "Task"}
+    link = {"results": [{"subagent_trajectory_ref": [{"trajectory_path": "sub.json"}], "content": "Back"}]}
+    asks = {"source": "agent", "message": "Ask", "observation": link}
+    copied = task | {"is_copied_context": True}
+    write(tmp_path / "agent/trajectory.json", trajectory(task, asks, continued_trajectory_ref="more.json"))
+    write(tmp_path / "agent/sub.json", trajectory(copied, {"source": "agent", "message": "Sub"}))
+    write(tmp_path / "agent/more.json", trajectory(copied, {"source": "agent", "message": "End"}))
+    assert len(read(tmp_path)) == 1
+    write(tmp_path / "agent/own-log.json", chat())
+    write(tmp_path / "result.json", {"task_name": "hello", "verifier_result": {"rewards": {"reward": 1}}})
+    corpus = read(tmp_path)
+    assert corpus.index.select("item_id", "correct").rows() == [("hello", True)]
+    assert [text for _, text in turns(corpus.load(0))] == ["Task", "Ask", "Sub", "Back", "End"]
+    write(tmp_path / "agent/more.json", trajectory(continued_trajectory_ref="trajectory.json"))
+    with pytest.raises(InputError, match="in a circle"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv", "parquet", "jsonl", "json"])
+def test_tables_with_a_column_mapping(tmp_path, kind):
+    row = {"Model": "a", "id": 1, "q": 'Say "4";\n  twice', "reply": "<think>Hm</think>4, 4", "ok": True}
+    frame, path = pl.DataFrame([row, row | {"id": 2, "ok": None}]), tmp_path / f"t.{kind}"
+    writers = {"parquet": frame.write_parquet, "jsonl": frame.write_ndjson, "json": frame.write_json}
+    writers.get(kind, lambda to: frame.write_csv(to, separator=",\t"[kind == "tsv"], include_bom=True))(path)
+    columns = {"prompt": "q", "response": "reply", "correct": "ok"}
+    corpus = read(path, columns=columns)
+    assert corpus.index.select("model", "item_id", "correct").rows() == [("a", "1", True), ("a", "2", None)]
+    assert turns(corpus.load(0)) == [("user", row["q"]), ("assistant", "4, 4")]
+    with pytest.raises(InputError, match=r"no column 'okay' for `correct`\. Did you mean 'ok'"):
+        read(path, columns=columns | {"correct": "okay"})
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        chat(),
+        [chat()],
+        [{"messages": json.dumps(chat())}],
+        [{"request": {"messages": chat()[:1]}, "response": {"choices": [{"message": chat()[1]}]}}],
+        [{"input": chat()[:1], "output": chat()[1:]}],
+    ],
+)
+def test_shapes_of_message_lists(tmp_path, records):
+    assert turns(read(write(tmp_path / "a.jsonl", *records)).load(0)) == CHAT
+
+
+def logs_to_damage(folder):
+    lines = [native(item_id=number) for number in range(3)]
+    log = inspect_log(*map(sample, range(3)))
+    (folder / "a.jsonl.gz").write_bytes(gzip.compress(write(folder / "a.jsonl", *lines).read_bytes()))
+    pl.DataFrame(lines).write_parquet(folder / "a.parquet")
+    others = [
+        write(folder / "a.json", log),
+        write(folder / "list.json", lines),
+        write_archive(folder / "a.eval", log),
+    ]
+    return [folder / "a.jsonl.gz", folder / "a.parquet", *others]
+
+
+def test_a_truncated_log_is_an_error_wherever_it_is_cut(tmp_path):
+    for log in logs_to_damage(tmp_path):
+        data = log.read_bytes().rstrip(b"\n")
+        assert len(read(log)) == 3
+        for size in [*range(0, len(data), len(data) // 25), len(data) - 1]:
+            folder = tmp_path / f"{log.name}-{size}"
+            write(folder / "sound.jsonl", native("other"))
+            (folder / log.name).write_bytes(data[:size])
+            with pytest.raises(InputError, match=re.escape(f"{size}/{log.name}")):
+                read(folder)
+
+
+def test_a_flipped_byte_in_an_archive_never_changes_what_is_read(tmp_path):
+    log = write_archive(tmp_path / "a.eval", inspect_log(*map(sample, range(2))))
+    data, digest, refused = log.read_bytes(), read(log).digest, 0
+    for at in range(0, len(data), 3):
+        (damaged := tmp_path / f"{at}.eval").write_bytes(
+            data[:at] + bytes([data[at] ^ 0x21]) + data[at + 1 :]
+        )
+        try:
+            assert read(damaged).digest == digest, at
+        except InputError:
+            refused += 1
+    assert refused > len(data) / 6
