@@ -78,10 +78,14 @@ class Scripted:
         changes = self.script(name) if self.script else None
         changes = (await changes if inspect.isawaitable(changes) else changes) or {}
         usage = changes.get("usage", Usage(len(request.text) // 4, output=self.output))
+        if usage.output > (request.max_output_tokens or usage.output):
+            usage = Usage(usage.input, output=request.max_output_tokens)
+            changes = {"usage": usage, "stop": "cut_off"}
         cost = self.cost(usage, batch=batch)
         self.billed += cost or 0
         return Reply(
-            **{"text": f"VERDICT: {name}", "usage": usage, "cost_usd": cost, "model": "m", **changes}
+            **{"text": f"VERDICT: {name}", "usage": usage, "cost_usd": cost, "model": "m", **changes},
+            batch=batch,
         )
 
     async def complete(self, request):

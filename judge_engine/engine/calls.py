@@ -59,6 +59,10 @@ class Outcome(Struct, frozen=True, gc=False):
     """Whether this run sent nothing for it."""
     final: bool = True
     """False when no reply came and a later run, which will send it again, may get one."""
+    model: str = ""
+    """The model that gave the last reply."""
+    batch: bool = False
+    """Whether the last reply came from a batch."""
 
 
 @dataclass(frozen=True, slots=True)

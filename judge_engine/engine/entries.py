@@ -18,7 +18,7 @@ MAX_ASKS = 3
 CHUNK = 128
 """Calls that are looked up, and claimed, together."""
 
-_NO_USAGE = Usage()
+_NO_REPLY = Reply("", Usage(), 0.0)
 
 
 class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -56,11 +56,13 @@ class Job(Struct, gc=False, eq=False):
     last: Entry | None = None
     verdict: Any = None
     done: bool = False
-    usage: Usage = _NO_USAGE
+    usage: Usage = _NO_REPLY.usage
     cost_usd: float | None = 0.0
     claimed: bool = False
     sent: bool = False
     errors: int = 0
+    cap: int | None = None
+    """A lower output cap than the judge's, when the budget allows no more."""
     shared: tuple[bytes, int, int] | None = None
     """The call's prefix, if it is to be marked for the provider's prompt cache."""
 
@@ -85,15 +87,22 @@ class Job(Struct, gc=False, eq=False):
 
     def outcome(self, failure: str | None = None, detail: str = "", *, final: bool = True) -> Outcome:
         """As the last reply has it, unless a failure is given."""
-        text = ""
-        if self.last is not None:
-            reply = self.last.reply
-            text = reply.text
-            if failure is None and self.verdict is None:
-                failure, detail = failure_of(reply), reply.detail
-        verdict = None if failure else self.verdict
-        cached = not self.sent
-        return Outcome(self.key, verdict, failure, detail, text, self.usage, self.cost_usd, cached, final)
+        reply = _NO_REPLY if self.last is None else self.last.reply
+        if failure is None and self.verdict is None:
+            failure, detail = failure_of(reply), reply.detail
+        return Outcome(
+            key=self.key,
+            verdict=None if failure else self.verdict,
+            failure=failure,
+            detail=detail,
+            reply=reply.text,
+            usage=self.usage,
+            cost_usd=self.cost_usd,
+            cached=not self.sent,
+            final=final,
+            model=reply.model,
+            batch=reply.batch,
+        )
 
 
 def failure_of(reply: Reply) -> str:

@@ -22,7 +22,7 @@ from judge_engine.providers.records import ProviderError, Usage
 
 _FRAMING_TOKENS = 32
 _LEAD = 0.02
-_NEARLY_SPENT = 0.9
+_LOWEST_CAP = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ class Lane:
         self.delivered_cached = 0
         self._awaits_money = False
         self._woken = anyio.Event()
-        self._worst_usd: dict[tuple[int, bool], float] = {}
+        self._worst_usd: dict[tuple[int, int, bool], float] = {}
         self._overrun = 1.0
 
     @property
@@ -114,6 +114,7 @@ class Lane:
 
     async def reserve(self, job: Job, before_waiting: Callable[[], Awaitable[None]] | None = None) -> float:
         """Reserve the job's worst case, and return it. Wait while replies to come may free enough."""
+        job.cap = None
         run, budget, usd = self.run, self.run.budget, self._worst_case(job)
         if usd and not job.sent:
             self._check_spending()
@@ -131,8 +132,10 @@ class Lane:
                     if usd < budget.left_usd * (1 - 1e-9):
                         continue
                     if not hopeful and not any(lane.awaits_batches for lane in run.lanes):
-                        self._run_out(usd)
-                        break
+                        if not self._lower_cap(job):
+                            self.run_out(job)
+                        usd = self._worst_case(job)
+                        continue
             if before_waiting is not None and any(lane._awaits_money for lane in run.lanes):
                 await before_waiting()
             await run.money.wait(0.1)
@@ -182,14 +185,34 @@ class Lane:
 
     def _worst_case(self, job: Job) -> float:
         """Every byte a token, at the dearest price that applies, and a reply as long as the cap."""
-        size, marked = case = size_band(job.call.size + _FRAMING_TOKENS), job.shared is not None
-        if (usd := self._worst_usd.get(case)) is None:
-            provider = self.judge.provider
-            tokens, cap = min(size, provider.context_tokens or size), provider.max_output_tokens
+        provider = self.judge.provider
+        size, cap = size_band(job.call.size + _FRAMING_TOKENS), job.cap or provider.max_output_tokens
+        marked = job.shared is not None
+        if (usd := self._worst_usd.get((size, cap, marked))) is None:
+            tokens = min(size, provider.context_tokens or size)
             usages = [Usage(tokens, output=cap), Usage(cache_write=tokens * marked, output=cap)]
             usd = max(provider.cost(usage, batch=self.judge.settings.batch) or 0.0 for usage in usages)
-            self._worst_usd[case] = usd
+            self._worst_usd[size, cap, marked] = usd
         return usd * self._overrun
+
+    def _lower_cap(self, job: Job) -> bool:
+        """Halve a live call's output cap, if much of the budget is left and a usual reply fits thrice.
+
+        A reply that ends by itself under a lower cap is as good as any, so it is stored under the same key.
+        """
+        sample, estimate = self._sample, self.progress.estimate
+        usual = (
+            sample.output / sample.asks if sample.asks else estimate.output_tokens / max(1, estimate.calls)
+        )
+        cap = (job.cap or self.judge.provider.max_output_tokens) // 2
+        if self.judge.settings.batch or self._nearly_spent() or cap < max(_LOWEST_CAP, 3 * usual):
+            return False
+        job.cap = cap
+        return True
+
+    def _nearly_spent(self) -> bool:
+        """Whether nine tenths of the budget are used."""
+        return self.run.budget.used_usd > 9 * self.run.budget.left_usd
 
     def _is_ahead(self) -> bool:
         """Whether money may run short while another judge, with work at hand, is further behind."""
@@ -204,10 +227,10 @@ class Lane:
         )
 
     def _check_spending(self) -> None:
-        run, limit_usd = self.run, self.run.budget.limit_usd
-        if limit_usd is not None:
+        run = self.run
+        if run.budget.limit_usd is not None:
             # A cheap judge could go on long after a dear one has stopped, and leave them far apart.
-            if run.out_of_money and run.budget.used_usd >= _NEARLY_SPENT * limit_usd:
+            if run.out_of_money and self._nearly_spent():
                 self.halt("over_budget", self._spent_message())
             return
         estimated_usd = projected_usd = 0.0
@@ -221,7 +244,7 @@ class Lane:
                 f"${estimated_usd:.4g}. Run it again for a new estimate, or set `budget_usd`.",
             )
 
-    def _run_out(self, usd: float) -> None:
+    def run_out(self, job: Job) -> None:
         run = self.run
         if run.detach and any(lane.journal.pending for lane in run.lanes):
             self.halt(
@@ -229,9 +252,10 @@ class Lane:
             )
             return
         run.out_of_money = True
+        job.cap = None
         self.halt(
             "over_budget",
-            f"{self._spent_message()} The next call could cost ${usd:.4g}; "
+            f"{self._spent_message()} The next call could cost ${self._worst_case(job):.4g}; "
             "a lower `max_output_tokens` reserves less.",
         )
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
+from typing import NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
@@ -107,12 +108,16 @@ class Live:
                 cost_usd = 0.0
                 pacer.refund(expected)
             self._heed(error, sent_at)
+            if job.cap and not is_passing(error):
+                self._give_up(job)
             raise
         finally:
             lane.settle(reserved_usd, cost_usd)
             self._heard.set()
         pacer.hear(quota)
         pacer.settle(job.call, expected, reply.usage)
+        if job.cap and reply.stop == "cut_off":
+            self._give_up(job)
         return Entry(reply, int(time.time()), round(1000 * (time.monotonic() - sent_at)))
 
     async def _admit(self, job: Job) -> tuple[Usage | None, float]:
@@ -130,6 +135,11 @@ class Live:
         finally:
             lane.queued -= 1
 
+    def _give_up(self, job: Job) -> NoReturn:
+        """The lowered cap may be to blame, so this is not the call's outcome."""
+        self._lane.run_out(job)
+        raise HaltedError
+
     def _heed(self, error: ProviderError, sent_at: float) -> None:
         lane = self._lane
         lane.pacer.hear(error.quota)
@@ -145,7 +155,9 @@ class Live:
 
 def _build(job: Job) -> Request:
     request = job.call.build()
-    return replace(request, shared_chars=job.shared[1]) if job.shared else request
+    if job.shared or job.cap:
+        return replace(request, shared_chars=job.shared[1] if job.shared else 0, max_output_tokens=job.cap)
+    return request
 
 
 class _Writer:

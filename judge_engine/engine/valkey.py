@@ -6,22 +6,25 @@ Each step that reads and then writes is one script, and so atomic. Scripts go by
 import os
 import secrets
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from operator import neg, sub
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import valkey
 
 from judge_engine.engine.formats import FORMAT, check_format
-from judge_engine.engine.limiter import BURST_S
+from judge_engine.engine.limiter import BUCKETS, BURST_S
 from judge_engine.engine.store import UnavailableError
 from judge_engine.errors import InputError, JudgeEngineError
 
 PASSWORD_VARIABLE = "VALKEY_PASSWORD"
 LEASE_S = 6.0
 
+_DRAW_S = 0.02
 _TLS_FILES = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile"}
 
 _NOW = "local clock = redis.call('TIME'); local now = clock[1] + clock[2] / 1e6\n"
@@ -187,15 +190,29 @@ class ValkeyTable:
 
 
 class ValkeyLimiter:
+    """Quick callers draw a moment's quota at a time, to save round trips, and hand back what is left."""
+
     def __init__(self, server: _Server, quota: str) -> None:
         self._server = server
         self._keys = [_name("quota", quota)]
+        self._credit = [0.0] * BUCKETS
+        self._good_until = 0.0
 
     def take(self, costs: Sequence[float], corrections: Sequence[float]) -> float:
-        numbers = " ".join(f"{number:.9f}" for number in (BURST_S, *costs, *corrections))
-        return float(self._server.run(_TAKE, self._keys, numbers))
+        credit = list(map(sub, self._credit, corrections))
+        left = list(map(sub, credit, costs))
+        if 0 <= min(left) <= max(left) <= _DRAW_S and time.monotonic() < self._good_until:
+            self._credit = left
+            return 0.0
+        drawn = [max(cost, _DRAW_S) if cost else 0.0 for cost in costs]
+        numbers = " ".join(f"{number:.9f}" for number in (BURST_S, *drawn, *map(neg, credit)))
+        wait_s = float(self._server.run(_TAKE, self._keys, numbers))
+        self._credit = [0.0] * BUCKETS if wait_s else list(map(sub, drawn, costs))
+        self._good_until = 0.0 if wait_s else time.monotonic() + _DRAW_S
+        return wait_s
 
     def pause(self, seconds: float) -> None:
+        self._good_until = 0.0
         self._server.run(_PAUSE, self._keys, seconds)
 
 

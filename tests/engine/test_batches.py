@@ -35,6 +35,7 @@ async def test_batches_give_what_live_calls_give_at_half_the_price(either_cache)
         estimates = [engine.estimate(each, asks(200)).cost_usd for each in (main, judge(provider))]
     result = await run(either_cache, main, asks(200) + asks(5))
     assert (api.sizes, api.held, len(result.outcomes)) == ([88, 88, 24], {}, 205)
+    assert {(outcome.model, outcome.batch) for *_, outcome in result.outcomes} == {("m", True)}
     assert result.tally.total_cost_usd == pytest.approx(provider.billed)
     assert estimates[0] == pytest.approx(estimates[1] / 2)
     assert (await run(either_cache, judge(provider), asks(200))).verdicts == result.verdicts

@@ -19,10 +19,25 @@ async def test_f10_calls_that_start_together_stay_within_the_budget(cache):
     assert len(result.outcomes) == len(provider.sent)
 
 
-async def test_a_cap_far_above_real_replies_does_not_strand_the_budget(cache):
-    provider = Scripted(cap=4096, latency=0.001)
-    await run(cache, judge(provider), asks(3000), budget_usd=0.2)
-    assert 0.18 <= provider.billed <= 0.2
+@pytest.mark.parametrize("budget", [0.2, 0.05, 0.012])
+async def test_a_cap_far_above_real_replies_does_not_strand_the_budget(cache, budget):
+    provider = Scripted(cap=4096)
+    result = await run(cache, judge(provider), asks(3000), budget_usd=budget)
+    assert 0.9 * budget <= provider.billed <= budget
+    assert result.failures == {}
+
+
+async def test_a_reply_cut_off_by_the_budget_is_not_the_calls_outcome(cache):
+    provider = Scripted(lambda name: {"usage": Usage(100, output=4000)} if name == "30" else None, cap=4096)
+    short = await run(cache, judge(provider), asks(200), budget_usd=0.02)
+    assert ("30" in provider.sent, "30" in short.verdicts, short.halts[0].kind) == (
+        True,
+        False,
+        "over_budget",
+    )
+    assert short.tally.total_cost_usd == pytest.approx(provider.billed)
+    assert provider.billed <= 0.02
+    assert (await run(cache, judge(provider), asks(200), budget_usd=1)).verdicts["30"] == "30"
 
 
 async def test_the_budget_covers_all_resumes_and_raising_it_reuses_the_work(cache, tmp_path):
