@@ -31,10 +31,11 @@ def read_accuracy(task: Task, evidence: Evidence) -> Reading:
     notes: tuple[str, ...] = ()
     if selectors.any() and (attempted & ~perfect).any():
         known[selectors] = np.nan
-        notes = (
-            f"Accuracy is calibrated without {selectors.sum()} of the references, "
-            "whose success may be the very reason that these items count as easy.",
-        )
+        if task.job != "backtest":  # There it is routine; here it is a guess about how the items were chosen.
+            notes = (
+                f"Accuracy is calibrated without {selectors.sum()} of the references that solved every item, "
+                "in case the items were chosen because they solved them.",
+            )
     return Reading([Signal("accuracy", *adjusted_logits(correct))], notes=notes)
 
 
