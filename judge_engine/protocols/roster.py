@@ -10,19 +10,25 @@ import polars as pl
 from judge_engine.errors import InputError, suggest
 
 
-def reconcile(logged: Collection[str], table: pl.DataFrame) -> list[str]:
-    """Notes on models that only one side has. Two that look like one name, misspelt, are an error."""
-    listed = set(table["model"])
-    unlisted, unlogged = sorted(set(logged) - listed), sorted(listed - set(logged))
-    for in_logs, in_table in product(unlisted, unlogged):
-        if _is_slip(in_logs, in_table):
-            raise InputError(
-                f"The transcripts have the model {in_logs!r}, and the models table does not. Did you mean "
-                f"{in_table!r}, which has no transcripts? Correct that row, or add one for {in_logs!r}."
-            )
+def reconcile(models: Collection[str], domains: Collection[str], table: pl.DataFrame) -> list[str]:
+    """Notes on what only one side has. Two names that look like one, misspelt, are an error."""
+    listed, listed_domains = set(table["model"]), set(table["domain"].drop_nulls())
+    unlisted, unlogged = set(models) - listed, listed - set(models)
+    strange_domains = listed_domains - set(domains)
+    for kind, in_logs, in_table in (("model", unlisted, unlogged), ("domain", domains, strange_domains)):
+        for logged, written in product(sorted(in_logs), sorted(in_table)):
+            if _is_slip(logged, written):
+                raise InputError(
+                    f"The models table has the {kind} {written!r}, which no transcript has. Did you mean "
+                    f"{logged!r}? Correct the table or, if they are different, remove that row."
+                )
+    dates = table.select("model", "release_date").drop_nulls().unique()
+    if twice := dates.filter(pl.col("model").is_duplicated())["model"].sort().to_list():
+        raise InputError(f"The models table gives {twice[0]!r} more than one release_date. Make them agree.")
     return [
         *note("In the transcripts but not in the models table", unlisted),
         *note("In the models table but without transcripts, so left out", unlogged),
+        *note("Domains in the models table but in no transcript, so left out", strange_domains),
     ]
 
 
@@ -34,9 +40,9 @@ def require_known(setting: str, names: Iterable[str], known: Collection[str]) ->
             )
 
 
-def note(what: str, models: Collection[str]) -> list[str]:
-    """One sentence that lists the models, or none if there are none."""
-    return [f"{what}: {', '.join(sorted(models))}."] if models else []
+def note(what: str, names: Collection[str]) -> list[str]:
+    """One sentence that lists the names, or none if there are none."""
+    return [f"{what}: {', '.join(sorted(names))}."] if names else []
 
 
 def _is_slip(one: str, other: str) -> bool:

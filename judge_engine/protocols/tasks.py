@@ -67,13 +67,17 @@ def build_tasks(
     require_known("references", settings.references, logged)
     require_known("targets", settings.targets, logged)
     require_known("domains", settings.domains, domains)
-    found = _Found(notes=[] if models is None else reconcile(logged, models))
+    found = _Found(notes=[] if models is None else reconcile(logged, domains, models))
     periods = _periods(models, logged, found) if settings.period else {}
     rated = [] if models is None else models.drop_nulls("capability").to_dicts()
     if rated and (settings.period or settings.references):
         found.notes.append("A backtest measures capability on hard items; the capability column is not used.")
 
     recorded = set(observed)
+    if recorded and (strays := recorded - set(index.select("benchmark", "item_id").unique().rows())):
+        found.notes.append(
+            f"Judged items without transcripts are left out: {len(strays)}, such as {min(strays)}."
+        )
     for name in sorted(set(settings.domains) or domains):
         responses = Responses(index.filter(pl.col("domain") == name))
         is_recorded = np.array([item in recorded for item in responses.items])
@@ -89,7 +93,7 @@ def build_tasks(
             except NotComputableError as error:
                 found.skipped.append(Skipped(name, period, str(error)))
     if not found.tasks:
-        raise NotComputableError("\n".join(["No task can be built.", *map(str, found.skipped)]))
+        raise NotComputableError("\n".join(["No task can be built.", *map(str, found.skipped), *found.notes]))
     return Tasks(
         tasks=tuple(found.tasks),
         truth=pl.DataFrame(found.truth, _TRUTH, orient="row"),

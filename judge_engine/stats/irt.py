@@ -12,15 +12,19 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 Floats = NDArray[np.float64]
 
 LOG_A_SD = 0.5
 ABILITY_LIMIT = 8.0
 """Abilities are integrated over ± this many prior standard deviations."""
+MAX_A = 8.0
+"""Four prior standard deviations. Outcomes with no chance in them would otherwise make the curves steps."""
 
 _UNIT_NODES = chebyshev.chebpts1(64)
-_NODES = ABILITY_LIMIT * _UNIT_NODES
+_BEND = 2.5  # Draws the nodes toward the middle of the scale, where the curves turn.
+_NODES = ABILITY_LIMIT * np.sinh(_BEND * _UNIT_NODES) / np.sinh(_BEND)
 _TOLERANCE = 1e-4
 _MAX_ITERATIONS = 1000
 
@@ -63,14 +67,16 @@ def fit_irt(solved: Floats, attempts: Floats, floor: Floats) -> IrtFit:
     start = np.log((failed.sum(axis=0) + 1) / (solved.sum(axis=0) + 1))
     items = Items(np.ones_like(start), start, floor)
     warning = f"the item response fit did not settle in {_MAX_ITERATIONS} rounds"
-    for _ in range(_MAX_ITERATIONS):
-        curves = _Curves(items)
-        weights = quadrature.posterior(solved, failed, curves)
-        stepped = _scoring_step(items, curves, weights.T @ solved, weights.T @ failed)
-        previous, items = items, _rescale(stepped, weights @ _NODES, weights @ _NODES**2)
-        if max(np.abs(items.a - previous.a).max(), np.abs(items.b - previous.b).max()) < _TOLERANCE:
-            warning = ""
-            break
+    # On a busy machine, BLAS threads wait for each other far longer than these small products take.
+    with threadpool_limits(1):
+        for _ in range(_MAX_ITERATIONS):
+            curves = _Curves(items)
+            weights = quadrature.posterior(solved, failed, curves)
+            stepped = _scoring_step(items, curves, weights.T @ solved, weights.T @ failed)
+            previous, items = items, _rescale(stepped, weights @ _NODES, weights @ _NODES**2)
+            if np.abs([items.a - previous.a, items.b - previous.b]).max() < _TOLERANCE:
+                warning = ""
+                break
     ability, ability_se = estimate_ability(solved, attempts, items)
     return IrtFit(items=items, ability=ability, ability_se=ability_se, warning=warning)
 
@@ -104,7 +110,7 @@ class _Quadrature:
 
     def __init__(self, attempts: Floats) -> None:
         steps = int(2 * ABILITY_LIMIT * np.sqrt(attempts.sum(axis=1).max() + 25))
-        grid, degree = np.linspace(-1, 1, steps), len(_NODES) - 1
+        grid, degree = np.arcsinh(np.linspace(-1, 1, steps) * np.sinh(_BEND)) / _BEND, len(_NODES) - 1
         self.interpolate = chebyshev.chebvander(grid, degree) @ np.linalg.inv(
             chebyshev.chebvander(_UNIT_NODES, degree)
         )
@@ -133,7 +139,7 @@ def _scoring_step(items: Items, curves: _Curves, solved: Floats, failed: Floats)
     g_a, g_b = pull_a - np.log(a) / LOG_A_SD**2, pull_b - b
     step = np.array([h_bb * g_a - h_ab * g_b, h_aa * g_b - h_ab * g_a]) / (h_aa * h_bb - h_ab**2)
     step /= np.maximum(np.abs(step).max(axis=0), 1)
-    return Items(a * np.exp(step[0]), b + step[1], items.c)
+    return Items(np.minimum(a * np.exp(step[0]), MAX_A), b + step[1], items.c)
 
 
 def _rescale(items: Items, mean: Floats, mean_square: Floats) -> Items:
