@@ -42,14 +42,14 @@ class Tasks:
     """The tasks of a study. Each frame starts with a task's `domain` and `period`."""
 
     tasks: tuple[Task, ...]
-    truth: pl.DataFrame
+    truth: pl.DataFrame = field(default_factory=pl.Schema(_TRUTH).to_frame)
     """`model, truth, truth_se`, for each target whose capability is known."""
-    items: pl.DataFrame
+    items: pl.DataFrame = field(default_factory=pl.Schema(_ITEMS).to_frame)
     """`benchmark, item_id, a, b, c, role` (`easy` or `hard`), where an item response model was fitted."""
-    abilities: pl.DataFrame
+    abilities: pl.DataFrame = field(default_factory=pl.Schema(_ABILITIES).to_frame)
     """`model, role, ability, ability_se`: θ on all items. `role` is `reference`, `target` or null."""
-    skipped: tuple[Skipped, ...]
-    notes: tuple[str, ...]
+    skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def build_tasks(
