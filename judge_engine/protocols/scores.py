@@ -93,7 +93,6 @@ def corrected_means(
     values = values.join(trusted, on=["criterion", *_TRANSCRIPT], how="left", suffix="_trusted").with_columns(
         trusted=pl.coalesce("score", (pl.col("label_trusted") == pl.col("label")).cast(pl.Float64))
     )
-    values = values.with_columns(pl.col("share") & _is_share("trusted"))
 
     def row(group: pl.DataFrame) -> Row:
         judged, labels, items = (group[name].to_numpy() for name in ("value", "trusted", "item"))
@@ -115,7 +114,8 @@ _VERDICT = (
 
 def _usable(scores: pl.DataFrame) -> pl.DataFrame:
     transcript = pl.struct(_TRANSCRIPT).rank("dense")
-    return scores.filter(_IS_USABLE).with_columns(ITEM, *_VERDICT, transcript=transcript)
+    is_share = pl.col("label").is_not_null()
+    return scores.filter(_IS_USABLE).with_columns(ITEM, *_VERDICT, transcript=transcript, share=is_share)
 
 
 def _first_verdicts(usable: pl.DataFrame) -> pl.DataFrame:
@@ -131,15 +131,10 @@ def _values(usable: pl.DataFrame, *others: pl.DataFrame) -> pl.DataFrame:
         value=pl.coalesce("score", (pl.col("given") == pl.col("label")).cast(pl.Float64))
     )
     return (
-        spread.with_columns(share=_is_share("value"))
-        .drop("repeat", "score", "given", "failure")
+        spread.drop("repeat", "score", "given", "failure")
         .group_by(*SETUP, "label", "transcript", maintain_order=True)
         .agg(pl.exclude("value").first(), pl.col("value").mean())
     )
-
-
-def _is_share(column: str) -> pl.Expr:
-    return pl.col(column).is_in([0.0, 1.0]).all().over("criterion")
 
 
 def _mean(group: pl.DataFrame, column: str = "value") -> Estimate:

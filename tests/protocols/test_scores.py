@@ -118,3 +118,9 @@ def test_a_run_of_failures_gives_empty_tables():
     assert summaries.agreement(scores).is_empty()
     assert summaries.corrected_means(scores, trusted).is_empty()
     assert summaries.trusted_agreement(scores, trusted).is_empty()
+
+
+def test_yes_and_no_give_one_share_but_the_lowest_rating_is_no_share():
+    yes = summaries.means(scored([1] * 20).with_columns(label=pl.lit("yes")))
+    assert yes.select("label", "mean", "low", "high").row(0) == approx((None, 1, 0.83, 1), abs=0.02)
+    assert summaries.means(scored([1] * 20))["low"].item() == 1
