@@ -20,14 +20,13 @@ from judge_engine.transcripts.readers.native import Line
 from judge_engine.transcripts.readers.registry import READERS
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.shards import Body, Job, Row, explain, read_blocks, write_entries
+from judge_engine.transcripts.shards import Job, Row, decode_body, explain, read_blocks, write_entries
 from judge_engine.transcripts.store import MapFiles, shards_for
 
 _LABELS = ["model", "benchmark", "item_id", "attempt", "domain", "correct"]
 _INDEX = Row._fields[: Row._fields.index("score")]
 _SCHEMA = pl.Schema({**get_type_hints(Row), "correct": bool, "score": float})
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_decode_body = msgspec.msgpack.Decoder(Body).decode
 
 
 class Log(NamedTuple):
@@ -60,7 +59,7 @@ class Corpus:
         """The transcript in this row of the index. Safe to call from several threads."""
         model, benchmark, item_id, attempt, domain, correct, file, offset, size, _ = self._locations.row(row)
         shard = self._shards[file]
-        body = _decode_body(
+        body = decode_body(
             shard[offset : offset + size] if isinstance(shard, bytes) else _read(shard, offset, size)
         )
         return Transcript(
@@ -153,7 +152,10 @@ def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
                 raise InputError(f"Transcript {number}: {explain(error)}.") from error
             yield made, f"number {number}"
 
-    blocks = write_entries(entries(), out := io.BytesIO())
+    try:
+        blocks = write_entries(entries(), out := io.BytesIO())
+    except (msgspec.ValidationError, TypeError, RecursionError) as error:
+        raise InputError(f"A transcript cannot be stored: {explain(error)}.") from error
     notes: list[str] = []
     rows = _frame((0, block) for block in read_blocks(out, blocks))
     return _corpus(align(rows, ["transcripts"], ReadSettings(), notes), notes, [out.getvalue()])

@@ -11,10 +11,10 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from judge_engine.errors import InputError
 from judge_engine.transcripts.compression import zipfile, zstd
@@ -25,7 +25,7 @@ from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp
 
 _BLOCK_ROWS = 8192
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder(enc_hook=str).encode
 
 
 class Body(Struct, array_like=True):
@@ -41,7 +41,7 @@ class Row(NamedTuple):
     model: str
     benchmark: str
     item_id: str
-    attempt: int
+    attempt: Annotated[int, Meta(ge=0, lt=2**31)]
     domain: str
     correct: bool | None
     reasoning_chars: int
@@ -62,6 +62,9 @@ class Row(NamedTuple):
     body_hash: int
     offset: int
     size: int
+
+
+decode_body = msgspec.msgpack.Decoder(Body).decode
 
 
 class Footer(Struct):
@@ -101,7 +104,7 @@ def parse(job: Job, out: IO[bytes]) -> None:
             f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
         ) from error
     footer.stamps, footer.notes, footer.absorbed = source.stamps, list(source.notes), source.absorbed
-    footer.model = source.model
+    footer.model = str(source.model)
     # Through JSON's escapes, which can spell a file name that is not UTF-8.
     tail = json.dumps(msgspec.to_builtins(footer)).encode()
     out.write(tail + len(tail).to_bytes(8))
@@ -132,7 +135,7 @@ def explain(error: Exception) -> str:
         case json.JSONDecodeError():
             near = error.doc[max(error.pos - 20, 0) : error.pos + 10]
             return f"invalid or truncated JSON near {near!r} ({error.msg.removesuffix(' at')})"
-        case UnicodeDecodeError():
+        case UnicodeError():
             return "the text is not UTF-8"
         case _ if isinstance(error, _DAMAGED):
             return f"the compressed data is truncated or corrupt ({error})"
@@ -163,6 +166,8 @@ def write_entries(entries: Iterable[tuple[Entry | Transcript, str]], out: IO[byt
         if transcript.metadata:
             _check_nesting(transcript.metadata)
         body = _pack(Body(transcript.messages, transcript.options, transcript.target, transcript.metadata))
+        # Readers pass on what the log holds. A value of the wrong type must fail here, where it has a place.
+        decode_body(body)
         rows.append(_row(entry, place, body, offset))
         offset += out.write(body)
         if len(rows) == _BLOCK_ROWS:
@@ -205,7 +210,7 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
             opening.append(message.text)
     # With no reply at all, what follows the first message is the harness complaining.
     question = entry.question or "".join(opening if replied else opening[:1])
-    return Row(
+    fields = (
         transcript.model,
         transcript.benchmark,
         str(transcript.item_id),
@@ -231,6 +236,7 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
         offset,
         len(body),
     )
+    return msgspec.convert(fields, Row)
 
 
 def _canonical(settings: Mapping[str, Any]) -> str:
@@ -245,7 +251,7 @@ def _pack(value: object) -> bytes:
     try:
         return _encode(value)
     except (UnicodeEncodeError, OverflowError):
-        return _encode(_mend(msgspec.to_builtins(value)))
+        return _encode(_mend(msgspec.to_builtins(value, enc_hook=str)))
 
 
 def _mend(value: Any) -> Any:

@@ -200,12 +200,34 @@ def test_tables_with_a_column_mapping(tmp_path, kind):
         chat(),
         [chat()],
         [{"messages": json.dumps(chat())}],
+        [{"messages": repr(chat())}],
         [{"request": {"messages": chat()[:1]}, "response": {"choices": [{"message": chat()[1]}]}}],
         [{"input": chat()[:1], "output": chat()[1:]}],
     ],
 )
 def test_shapes_of_message_lists(tmp_path, records):
     assert turns(read(write(tmp_path / "a.jsonl", *records)).load(0)) == CHAT
+
+
+@pytest.mark.parametrize("fault", [{"epoch": "one"}, {"metadata": [1]}, {"messages": 3}, {"input": None}])
+def test_a_field_of_the_wrong_type_is_refused_where_it_stands(tmp_path, fault):
+    with pytest.raises(InputError, match=r"a\.json, sample 2: "):
+        read(write(tmp_path / "a.json", inspect_log(sample(1), sample(2, **fault))))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"a,2,Q", "has 3 cells"),
+        (b'a,2,Q,"cut', "unexpected end"),
+        (b"a,2,Q,caf\xe9", "not UTF-8"),
+        (b"a,,Q,A", "item_id"),
+    ],
+)
+def test_a_bad_csv_row_is_named(tmp_path, row, message):
+    (tmp_path / "t.csv").write_bytes(b'model,id,prompt,response\na,1,Q,"two\nlines"\n' + row)
+    with pytest.raises(InputError, match=f"line 4: .*{message}"):
+        read(tmp_path)
 
 
 def logs_to_damage(folder):

@@ -17,6 +17,7 @@ _WORDS = {
 _GENERATION = (
     *("temperature", "top_p", "top_k", "do_sample", "max_tokens", "max_gen_toks", "verbosity"),
     *("reasoning_effort", "reasoning_tokens", "reasoning_mode", "effort", "thinking"),
+    *("enable_thinking", "revision"),
 )
 
 
@@ -53,6 +54,9 @@ def as_score(value: object) -> float | None:
 
 def generation_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that change what a model writes. The rest, which may hold keys, never reach a name."""
+    for nested in ("extra_body", "chat_template_kwargs"):
+        if isinstance(config.get(nested), dict):
+            config = {**config, **config[nested]}
     return {key: config[key] for key in _GENERATION if config.get(key) not in (None, "")}
 
 

@@ -82,8 +82,10 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
     source.model = spec["model"]
     if (status := log.get("status", "success")) != "success":
         source.note(f"The run's status is {status!r}; the samples that it logged are read")
-    config = (log.get("plan") or {}).get("config", {}) | (spec.get("model_generate_config") or {})
-    contestant = generation_settings(config) | ({"solver": spec["solver"]} if spec.get("solver") else {})
+    plan = log.get("plan") or {}
+    config = plan.get("config", {}) | (spec.get("model_generate_config") or {})
+    contestant = generation_settings((spec.get("model_args") or {}) | config)
+    contestant["solver"] = "+".join(step["solver"] for step in plan.get("steps", ()))
     scorer = None
     for sample in samples:
         errored = bool(sample.get("error") or sample.get("invalidation"))

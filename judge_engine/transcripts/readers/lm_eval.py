@@ -33,7 +33,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     if isinstance(arguments, str):
         arguments = dict(pair.partition("=")[::2] for pair in arguments.split(","))
     model = results.get("model_name") or arguments.get("pretrained") or arguments.get("model") or ""
-    contestant = {key: arguments[key] for key in ("revision", "enable_thinking") if key in arguments}
+    contestant = generation_settings(arguments)
     if shots := (results.get("n-shot") or {}).get(task):
         contestant["shots"] = shots
     if results.get("chat_template"):
@@ -43,8 +43,10 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     seen = set()
     for sample in source.records():
         filters[name := sample.get("filter", "")] = None
-        # Before `filter` was logged, a document simply came again for each further one.
-        if name != (settings.filter or next(iter(filters))) or (not name and sample["doc_id"] in seen):
+        if name != (settings.filter or next(iter(filters))):
+            continue
+        if not name and sample["doc_id"] in seen:
+            source.note("Documents come again for filters that the log does not name; the first is read")
             continue
         seen.add(sample["doc_id"])
         metrics = sample.get("metrics") or [key for key in sample if key not in _NOT_METRICS]

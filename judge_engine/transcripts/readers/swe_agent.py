@@ -23,7 +23,9 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     log = source.first
     config = log.get("replay_config") or {}
     config = decode(config) if isinstance(config, str) else config
-    model = (config.get("agent") or {}).get("model") or {}
+    agent = config.get("agent") or {}
+    model = agent.get("model") or {}
+    actions = ((agent.get("tools") or {}).get("parse_function") or {}).get("type")
     problem = config.get("problem_statement") or {}
     history = [turn for turn in log.get("history") or () if not turn.get("is_demo")]
     opening = read_messages(list(takewhile(lambda turn: turn["role"] != "assistant", history)))
@@ -38,7 +40,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         ),
         errored=bool(_BROKEN.search(status)),
         run=str(source.path),
-        settings=generation_settings(model | (model.get("completion_kwargs") or {})),
+        settings=generation_settings(model | (model.get("completion_kwargs") or {})) | {"actions": actions},
     )
 
 

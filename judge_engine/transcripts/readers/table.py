@@ -4,10 +4,12 @@ A row comes from CSV, Parquet, JSON Lines or a JSON list. A lone JSON object, su
 to OpenAI or Anthropic, is a table of one row.
 """
 
+import ast
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -106,9 +108,9 @@ def _messages(row: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]
     request = next((row[key] for key in ("request", "body") if isinstance(row.get(key), dict)), row)
     system = content_text(request.get("system") or request.get("instructions"))
     messages = [Message("system", system)] if system else []
-    given = _parsed(cells.get("messages", cells.get("prompt")))
+    given = cells.get("messages", cells.get("prompt"))
     if "messages" in cells or _is_conversation(given):
-        messages += read_messages(given)
+        messages += read_messages(_parsed(given))
         if messages and messages[-1].role == "assistant" and "messages" in cells:
             return tuple(messages)
     else:
@@ -116,11 +118,12 @@ def _messages(row: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]
     response = cells.get("response")
     if isinstance(response, dict):
         response = _cell(response, "choices.0.message") or response.get("output") or response
-    if _is_conversation(response) or _is_conversation([response]):
+    if not isinstance(response, str) and (_is_conversation(response) or _is_conversation([response])):
         messages += read_messages(response if isinstance(response, list) else [response])
     elif "response" in cells and (response or "messages" not in cells):
-        reasoning = cells.get("reasoning")
-        messages.append(reply(as_text(response), reasoning if isinstance(reasoning, str) else ""))
+        reasoning = cells.get("reasoning")  # It may also be a flag, or a request's options.
+        is_text = isinstance(reasoning, str) and reasoning.lower() not in ("true", "false")
+        messages.append(reply(as_text(response), as_text(reasoning) if is_text else ""))
     return tuple(messages)
 
 
@@ -157,12 +160,11 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _parsed(value: Any) -> Any:
-    """The list or object that a CSV cell holds as JSON."""
+    """The list or object that a CSV cell holds as JSON, or as Python prints it, which pandas does."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return decode(value)
-        except ValueError:
-            return value
+        for parse in (decode, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, MemoryError):
+                return parse(value.strip())
     return value
 
 
@@ -223,7 +225,7 @@ def _delimiter(source: Source) -> str:
 
 def _csv_rows(source: Source) -> Iterator[dict[str, str]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    # Escaped bytes become U+FFFD later; failing here would fail on a table that is no log at all.
+    # A row is checked after it is given, so that a table that is no log is skipped and not refused.
     with io.TextIOWrapper(source.open(), "utf-8", "surrogateescape", newline="") as file:
         reader = csv.reader(file, delimiter=_delimiter(source), strict=True)
         header = [name.strip() for name in next(csv.reader([file.readline()], delimiter=_delimiter(source)))]
@@ -233,4 +235,5 @@ def _csv_rows(source: Source) -> Iterator[dict[str, str]]:
                 yield dict(zip(header, cells + [""] * len(header), strict=False))
                 if len(cells) < len(header) or any(cells[len(header) :]):
                     raise ValueError(f"the row has {len(cells)} cells, but the header has {len(header)}")
+                "".join(cells).encode()  # Fails on bytes that were not UTF-8.
             source.place = f"line {reader.line_num + 2}"
