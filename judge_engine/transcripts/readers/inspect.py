@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from judge_engine.transcripts.compression import zipfile
@@ -86,6 +87,7 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
     config = plan.get("config", {}) | (spec.get("model_generate_config") or {})
     contestant = generation_settings((spec.get("model_args") or {}) | config)
     contestant["solver"] = "+".join(step["solver"] for step in plan.get("steps", ()))
+    started = datetime.fromisoformat(spec["created"]).astimezone(UTC).isoformat()
     scorer = None
     for sample in samples:
         errored = bool(sample.get("error") or sample.get("invalidation"))
@@ -102,7 +104,7 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
             score,
             errored=errored,
             run=spec.get("task_id") or str(source.path),
-            started=spec.get("created", ""),
+            started=started,
             settings=contestant,
             task_settings=spec.get("task_args") or {},
             question=question,
