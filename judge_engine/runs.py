@@ -26,6 +26,9 @@ BROWSER = "judgments.html"
 LEDGER = "ledger.db"
 TABLES = "tables"
 
+SIMULATED = " (simulated)"
+"""How the simulated server's answering models end, so that a rehearsal cannot pass for a real run."""
+
 FULL = "full"
 """The variant that no experiment has changed."""
 CHOSEN, ENSEMBLE = "chosen", "ensemble"

@@ -32,7 +32,8 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
             if bar.disable and monotonic() - last_line > _LINE_EVERY_S:
                 last_line = monotonic()
                 tell(
-                    f"{progress.done:,}/{progress.total:,}: {words}; time left: {duration(bar.tasks[0].time_remaining)}"
+                    f"{progress.done:,}/{progress.total:,}: {words}; "
+                    f"time left: {duration(bar.tasks[0].time_remaining)}"
                 )
 
         yield update

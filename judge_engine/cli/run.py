@@ -47,6 +47,9 @@ def run(
     _collect_less()
     planned = judge_engine.plan(study, out=out)
     print_plan(planned, stderr=True)
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # Under Polars' handler, the question ignores it.
     if planned.hosts and not yes:
         tell(f"Send {'a pilot of these' if pilot else 'these'} calls? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):

@@ -1,6 +1,6 @@
 """Who is compared with whom.
 
-A design takes items one at a time, and what it does with one depends only on the seed and the items before it.
+A design takes items one at a time. What it does with one depends only on the seed and the items before it.
 So judging more items, or going on after a stop, keeps every group that was already paid for.
 """
 
@@ -40,7 +40,7 @@ class Ring:
 
 
 class AllPairs:
-    """Every pair that has an anchor in it, in both orders. Pairs that start alike stay together for prompt caching."""
+    """Every pair with an anchor, in both orders. Pairs that start alike stay together for prompt caching."""
 
     def __init__(self, anchors: Collection[str]) -> None:
         self._anchors = set(anchors)

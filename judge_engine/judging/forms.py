@@ -116,7 +116,8 @@ def _require_readable(form: Form) -> None:
     if "format" in template.placeholders:
         if form.convention != "last_line":
             raise InputError(
-                f"{template.place} would ask for a last line, but replies would be read as {form.convention!r}. "
+                f"{template.place} would ask for a last line, but replies would be read as "
+                f"{form.convention!r}. "
                 "Remove [rubric] verdict, or give a whole prompt, with {transcript}, that asks for that form."
             )
     elif form.convention == "last_line":

@@ -182,7 +182,7 @@ class Sheet:
         ]
 
     def _limits(self, sitting: Sitting, lineup: Lineup) -> list[int | None] | None:
-        """Each transcript's share of the context, or None if all fit whole. A short one leaves more for the other."""
+        """Each transcript's share of the context, or None if all fit. A short one leaves the other more."""
         if sitting.input_tokens is None:
             return None
         room = sitting.input_tokens - self._framing(sitting, lineup).tokens
@@ -192,8 +192,8 @@ class Sheet:
         fair = room // len(lineup)
         if fair < _MIN_ROOM and len(lineup) <= 2:
             raise InputError(
-                f"The prompt for {' '.join(self._item)} leaves judge {sitting.judge!r} no room for transcripts. "
-                "Raise its context_tokens, lower its max_output_tokens, or choose a judge with a longer context."
+                f"The prompt for {' '.join(self._item)} leaves judge {sitting.judge!r} no room for "
+                "transcripts. Raise its context_tokens, lower its max_output_tokens, or choose another judge."
             )
         short = [need for need in needs if need <= fair]
         share = (room - sum(short)) // (len(needs) - len(short))

@@ -1,4 +1,4 @@
-"""Prompt templates: text with `{placeholders}`, filled once, so that users' text is never read as a template."""
+"""Prompt templates. Their `{placeholders}` are filled once, so users' text is never read as a template."""
 
 import re
 from collections.abc import Mapping

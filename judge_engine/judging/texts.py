@@ -1,4 +1,4 @@
-"""Every text that a judge is shown: rendered once, named by its hash, and kept on disk rather than in memory."""
+"""Every text that a judge is shown: rendered once, named by its hash, and kept on disk."""
 
 import tempfile
 import weakref

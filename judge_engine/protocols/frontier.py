@@ -14,8 +14,8 @@ def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.Da
     """Each set-up's mean squared error and cost from an empty cache; and one row on which to choose.
 
     Cost is in dollars, or in characters read where the judges have no price. Bands resample the models.
-    Choosing and scoring on the same models flatters the choice, so it is also made on each resample and scored
-    on the models left out of it: `optimism` is Efron's bootstrap estimate of the difference.
+    Choosing and scoring on the same models flatters the choice. `optimism` is Efron's bootstrap estimate of
+    how much: the choice is made again on each resample, and scored both there and on all the models.
     """
     unit = "cost_usd" if fits["cost_usd"].sum() and not fits["cost_usd"].has_nulls() else "chars"
     scored = fits.with_columns(error=(pl.col("prediction") - pl.col("truth")) ** 2).drop_nulls("error")

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from judge_engine.errors import InputError
+from judge_engine.runs import SIMULATED
 from judge_engine.simulation.judge import answer, count_tokens
 
 MIN_CACHED_TOKENS = 1024
@@ -160,7 +161,7 @@ class Service:
             else:
                 billed.cache_write = cached
         changed = options.model_changes_after is not None and self.billed.calls >= options.model_changes_after
-        model = f"{prompt.model}-next" if changed else prompt.model
+        model = (f"{prompt.model}-next" if changed else prompt.model) + SIMULATED
         if prompt.embedding:
             return Answer(model, prompt.text, billed, cut_off=False, reasoning_tokens=0)
         if options.only_reasons:

@@ -1,6 +1,6 @@
 """The groups that each judge is to see, item by item.
 
-All tasks, variants and forms advance together, so wherever a run stops, what it has is a balanced part of the whole.
+All tasks, variants and forms advance together, so a run that stops early has a balanced part of the whole.
 """
 
 from collections import Counter, defaultdict

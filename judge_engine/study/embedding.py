@@ -1,4 +1,4 @@
-"""A vector for each observed transcript: from an endpoint, through the cache and budget, or from a local model."""
+"""A vector for each transcript: from an endpoint, through the cache and budget, or from a local model."""
 
 from base64 import b64decode
 from collections.abc import Sequence

@@ -48,7 +48,7 @@ def experiment_tables(
 
 
 def _sweeps(fits: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    """Each variant's error, and its ratio to the baseline's: the median over draws, and the middle 95% of them."""
+    """Each variant's error and its ratio to the baseline's: the median over draws, and their middle 95%."""
     target = ["domain", "period", "variant", "draw", "model"]
     scored = fits.with_columns(error=(pl.col("prediction") - pl.col("truth")) ** 2).drop_nulls("error")
     baseline = scored.filter(protocol="baseline").select(*target, baseline="error")

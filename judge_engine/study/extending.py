@@ -19,7 +19,7 @@ def frozen_tasks(earlier: Run) -> dict[tuple[str, str], Task]:
 
 
 def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> Tasks:
-    """The earlier tasks, with the named models, or else those that are new in the logs, as further targets."""
+    """The earlier tasks, with further targets: the named models, or else those that are new in the logs."""
     if earlier.summary.status != "complete" or earlier.manifest.job == "score":
         raise InputError(
             f"[task] extends: {earlier.path} is not a complete prediction or ranking. Finish it first."

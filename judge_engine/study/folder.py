@@ -1,7 +1,7 @@
 """Writing a run folder, and telling whether a study may resume in one or extend it."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
 from importlib.metadata import version
@@ -25,7 +25,7 @@ _FROZEN = ("judge", "prompt", "protocol", "experiment", "run", "references")
 
 
 def require_room(folder: Path, inputs: Inputs) -> None:
-    """Refuse a folder whose results this study would not reproduce, and an `extends` whose basis has changed."""
+    """Refuse a folder that holds another study's results, and an `extends` whose basis has changed."""
     identity = _identity(inputs)
     if inputs.earlier:
         before = inputs.earlier.manifest.identity
@@ -72,7 +72,7 @@ def claimed(folder: Path, inputs: Inputs) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock", blocking=False):
             if not (folder / runs.MANIFEST).exists():
-                _write_json(folder / runs.MANIFEST, manifest(inputs))
+                _write_json(folder / runs.MANIFEST, _manifest(inputs))
             if not (folder / runs.SUMMARY).exists():
                 _write_json(folder / runs.SUMMARY, Summary(reasons=["The run has not finished."]))
             yield
@@ -101,15 +101,17 @@ def write_results(folder: Path, inputs: Inputs, summary: Summary, tables: Mappin
             table.write_parquet(folder / runs.TABLES / f"{name}.parquet")
             if name not in _PARQUET_ONLY:
                 write_csv(table, folder / ("" if f"{name}.csv" in _RESULTS else runs.TABLES) / f"{name}.csv")
-    _write_json(folder / runs.MANIFEST, manifest(inputs))
+    answers = Run(folder).scan(runs.JUDGMENTS).select("judge", "answered_by").unique().collect()
+    rehearsed = answers.filter(pl.col("answered_by").str.ends_with(runs.SIMULATED))["judge"].to_list()
+    _write_json(folder / runs.MANIFEST, _manifest(inputs, rehearsed))
     _write_json(folder / runs.SUMMARY, summary)
     return Run(folder)
 
 
-def manifest(inputs: Inputs) -> Manifest:
+def _manifest(inputs: Inputs, rehearsed: Collection[str] = ()) -> Manifest:
     study, names = inputs.study, inputs.judge_names
     hosts = {judge.name: judge.provider.host for judge in inputs.judges}
-    simulated = {name: study.judges[name].provider == "simulated" for name in names}
+    simulated = {name: study.judges[name].provider == "simulated" or name in rehearsed for name in names}
     return Manifest(
         job=inputs.job,
         headline=inputs.headline,
@@ -133,7 +135,7 @@ def manifest(inputs: Inputs) -> Manifest:
 
 
 def _identity(inputs: Inputs) -> dict[str, str]:
-    """A resume may add to these, and may change whatever is not here, such as limits, `items` and the budget."""
+    """A resume may add to these, and may change what is not here, such as limits, `items` and the budget."""
     study, asked = inputs.study, inputs.study.experiments
     task = study.task.model_dump(mode="json", exclude={"items", "extends"})
     facts: dict[str, object] = {

@@ -58,7 +58,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a path with backslashes, single ones."
+            f"{path} is not valid TOML: {error}. "
+            "Text needs straight quotes, and a path with backslashes needs single ones."
         ) from None
 
 

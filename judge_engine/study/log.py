@@ -1,4 +1,4 @@
-"""The judgments of a run, written in parts as they arrive, so that memory does not grow with their replies."""
+"""The judgments of a run, written in parts as they arrive, so that replies do not pile up in memory."""
 
 import shutil
 from collections import defaultdict

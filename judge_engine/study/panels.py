@@ -11,7 +11,7 @@ _SETUP = ["domain", "period", "protocol"]
 
 
 def choices(fits: pl.DataFrame) -> pl.DataFrame:
-    """For each task and protocol, the judge with the lowest leave-one-model-out error. No target has a say."""
+    """For each task and protocol, the judge with the lowest leave-one-model-out error on the references."""
     own = ~pl.col("judge").is_in(["", CHOSEN, ENSEMBLE])
     candidates = fits.filter(own, variant=FULL, role="reference").sort("lomo_mse", "judge", nulls_last=True)
     return candidates.unique(_SETUP, keep="first", maintain_order=True).select(*_SETUP, "judge", "lomo_mse")

@@ -151,16 +151,16 @@ def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
             task.domain or task.period
         )
         yield from note(
-            f'No reasoning is shown{where} (see withheld_reasoning = "keep"), because these models withheld theirs',
+            f'No reasoning is shown{where}, unless [run] withheld_reasoning = "keep". It was withheld by',
             inputs.withheld(task),
         )
     yield from note(
-        f"{docket.too_short.total():,} transcripts of under {MIN_CHARS} characters are not compared. They are by",
+        f"{docket.too_short.total():,} transcripts of under {MIN_CHARS} characters are not compared, from",
         docket.too_short,
     )
     for judge in inputs.judges:
         if judge.provider.host and judge.provider.context_tokens is None:
-            yield f"The context of judge {judge.name!r} is unknown, so nothing is cut to fit. Set its context_tokens."
+            yield f"Judge {judge.name!r} has no known context, so nothing is cut. Set its context_tokens."
     if inputs.study.judges and not inputs.judge_names:
         yield "None of the protocols needs a judge, so none is called."
 

@@ -1,6 +1,7 @@
 """Running a study: judge, in rounds where asked; then fit, predict and report."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,9 +50,12 @@ def run(
     """`run_async`, blocking. It works where an event loop is already running, as in a notebook."""
     planned = study if isinstance(study, Plan) else plan(study, out=out)
     with start_blocking_portal() as portal:
-        return portal.call(
-            partial(run_async, planned, out, pilot=pilot, detach=detach, on_progress=on_progress)
-        )
+        job = partial(run_async, planned, out, pilot=pilot, detach=detach, on_progress=on_progress)
+        running = portal.start_task_soon(job)
+        # Polars makes waits restart after Ctrl-C, so one without a timeout would never see it.
+        while not wait([running], timeout=0.1).done:
+            pass
+        return running.result()
 
 
 async def run_async(
@@ -186,7 +190,7 @@ class _Session:
                 )
             if unused := rankings["group"].n_unique() - len(used):
                 self._notes.append(
-                    f"{unused:,} groups of judge {name!r} are not used: they hold under two eligible transcripts."
+                    f"{unused:,} groups of judge {name!r} are unused, having under two eligible transcripts."
                 )
 
     def _narrower_than(self, width: float) -> set[Target]:
@@ -211,7 +215,7 @@ class _Session:
             "This was a pilot. Run without --pilot to judge the rest.": pilot and unreached,
             **{halt.message: True for halt in self._halts},
             f"{log.unfinished:,} calls got no reply. Run again to send only those.": log.unfinished,
-            f"{failed:,} of {judged + failed:,} judgments are unusable, more than [run] max_unusable allows.": (
+            f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.": (
                 failed > inputs.study.run.max_unusable * (judged + failed)
             ),
             "Some transcripts could not be embedded. Run again to retry.": embedder and embedder.failures,

@@ -52,7 +52,7 @@ class StudyTask(TaskSettings):
     """Whose capability is known, whose is wanted, and how many items are judged."""
 
     extends: Path | None = None
-    """An earlier run folder. Its task is kept, and the models that are new in the logs are added as targets."""
+    """An earlier run folder. Its task is kept, and models that are new in the logs are added as targets."""
 
 
 class RunSettings(BaseModel):

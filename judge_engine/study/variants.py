@@ -1,7 +1,7 @@
 """Experiments, expanded into variants of the one pipeline.
 
-A variant may change what is judged (the view, the list size or the task), and may then change which of the
-evidence is used, by `alter`. One that does only the latter reads another variant's judgments and makes no call.
+A variant may change what is judged: the view, the list size or the task. Or it may start from another
+variant's evidence and `alter` it, which makes no call.
 """
 
 from collections.abc import Callable, Iterator
@@ -122,7 +122,7 @@ def _sweeps(inputs: Inputs, full: Variant) -> Iterator[Variant]:
 
 
 def _sensitivity(full: Variant) -> Iterator[Variant]:
-    """Each reference and each benchmark dropped in turn, the strongest references first, to see the answer move."""
+    """Each of the strongest references and each benchmark dropped in turn, to see the answer move."""
     task, derived = full.task, partial(replace, full, source=full)
     yield derived(name="sensitivity:", alter=trials.abridged)
     for _, model in sorted(zip(task.capability, task.references, strict=True), reverse=True)[:_MAX_DROPPED]:

@@ -34,7 +34,7 @@ async def test_the_reply_and_usage_are_the_servers(serve, ask, wire):
     reply = await ask(server, Request("Rate é. SCORE: 1", system="Be fair."), **wire)
     assert reply.text == answer("m", "Be fair.\n\nRate é. SCORE: 1")
     assert reply.usage == Usage(input=server.billed.input, output=server.billed.output)
-    assert (reply.model, reply.stop, reply.cost_usd) == ("m", "complete", None)
+    assert (reply.model, reply.stop, reply.cost_usd) == ("m (simulated)", "complete", None)
 
 
 async def test_the_simulated_provider_answers_as_its_server_does(serve, ask):

@@ -73,7 +73,9 @@ def test_faults_and_overflow_are_not_billed(chat):
 
 def test_the_answering_model_changes(chat):
     with serving(model_changes_after=2) as server:
-        assert [chat(server.url).json()["model"] for _ in range(3)] == ["m", "m", "m-next"]
+        assert [chat(server.url).json()["model"] for _ in range(3)] == [
+            f"{name} (simulated)" for name in ("m", "m", "m-next")
+        ]
 
 
 def test_the_command_prints_its_url_and_serves(chat, http, cli):
