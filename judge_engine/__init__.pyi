@@ -8,6 +8,8 @@ from .errors import JudgeEngineError as JudgeEngineError
 from .examples import example as example
 from .protocols.predict import register_protocol as register_protocol
 from .providers.registry import register_provider as register_provider
+from .reporting.pages import report_charts as report_charts
+from .reporting.pages import save_charts as save_charts
 from .reporting.pages import write_pages as write_pages
 from .runs import Run as Run
 from .runs import open_run as open_run

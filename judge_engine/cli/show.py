@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -51,6 +51,14 @@ def show(
     return None
 
 
-def report(folder: Folder) -> None:
+def report(
+    folder: Folder,
+    charts: Annotated[
+        Literal["svg", "png"] | None, typer.Option(help="Also save each chart in DIR/charts, in this format.")
+    ] = None,
+) -> None:
     """Rebuild the report and the judgment browser from a run folder."""
-    say(f"Report: {judge_engine.write_pages(judge_engine.open_run(folder))}")
+    run = judge_engine.open_run(folder)
+    say(f"Report: {judge_engine.write_pages(run)}")
+    for path in judge_engine.save_charts(run, charts) if charts else []:
+        say(f"Chart: {path}")

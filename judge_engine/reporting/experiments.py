@@ -1,0 +1,190 @@
+"""A section for each family of experiments."""
+
+import polars as pl
+
+from judge_engine.reporting import plots
+from judge_engine.reporting.outline import Section, chart, estimate, fold, section, table
+from judge_engine.reporting.predictions import RATIO
+from judge_engine.reporting.wording import BASELINES, setups
+from judge_engine.runs import CHOSEN, FULL, Run
+
+_CURVES = {
+    "items": ("Fewer items", "Items judged"),
+    "fraction": ("Fewer judgments", "Share of the judgments"),
+    "list_size": ("List size", "Transcripts in a list"),
+    "references": ("Fewer references", "References"),
+    "easy_top": ("The saturation boundary", "Strongest references that must solve an easy item"),
+    "distance": ("Distance in time", "Half-years from the references to the targets"),
+}
+_CONTROLS = {
+    "shuffled_labels": (
+        "Shuffled names",
+        "With the models' names swapped at random, any gain should vanish.",
+    ),
+    "without_self": ("Without the judge's own model", "It is left out of the references."),
+    "transfer": ("Transfer between domains", "One domain's capability, from another's transcripts."),
+}
+_GROUPS = {
+    "reasoning": {"true": "Reasons", "false": "Does not reason"},
+    "open_weights": {"true": "Open weights", "false": "Closed weights"},
+    "above_best": {
+        "1": "Lowest quarter",
+        "2": "Second quarter",
+        "3": "Third quarter",
+        "4": "Highest quarter",
+    },
+}
+_ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut the size of ", "_": " "}
+_SWEEP = {"mse": ("Mean squared error", ".3f"), **estimate("ratio", "÷ baseline"), "draws": "Draws"}
+
+
+def experiments(run: Run) -> list[Section | None]:
+    return [_ablations(run), _frontier(run), _sweeps(run), _target_groups(run), _error_model(run)]
+
+
+def _charted(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of several judges, charts show the chosen one. Tables show all."""
+    rows = rows.filter(~pl.col("protocol").is_in(BASELINES))
+    return setups(rows.filter(pl.col("judge").is_in(["", CHOSEN])) if CHOSEN in rows["judge"] else rows)
+
+
+def _ablations(run: Run) -> Section | None:
+    if (rows := run.table("ablations")) is None:
+        return None
+    view = pl.col("variant").str.replace_many(_ACTIONS).alias("view")
+    # Accuracy reads no text, so no view can change it.
+    drawn = _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(view)
+    points = plots.points(drawn, "view", "ratio", series="setup")
+    columns = {
+        "variant": "Variant",
+        "mse": ("Mean squared error", ".3f"),
+        "full_mse": ("With the full text", ".3f"),
+        **estimate("ratio", "Ratio"),
+        "difference_p": ("p", ".3f"),
+    }
+    return section(
+        "Ablations",
+        "Which part of a transcript carries the signal? Right of the dashed line, predictions got worse "
+        "when the text was changed. A line that crosses it shows no clear effect.",
+        chart("Ablations", plots.intervals(points, "Error ÷ error with the full text", rule=1, log=True)),
+        fold("Errors and tests", table(rows, **columns)),
+        fold("By domain", table(run.table("ablations_by_domain"), **columns)),
+    )
+
+
+def _frontier(run: Run) -> Section | None:
+    rows, choice = run.table("frontier"), run.table("frontier_choice")
+    if rows is None or choice is None:
+        return None
+    unit, form = ("Cost in dollars", ",.3f") if rows["unit"][0] == "cost_usd" else ("Characters read", ",.0f")
+    points = plots.points(
+        setups(rows), "setup", "mse", variant="variant", cost="cost", efficient="efficient", series="protocol"
+    )
+    return section(
+        "Cost against accuracy",
+        "Each mark is a set-up, at what it would cost from an empty cache. Lower and further left is better, "
+        "and the dashed line is the least error that each amount buys.",
+        choice["advice"][0],
+        chart("Cost against accuracy", plots.against_cost(points, unit, "Mean squared error", log=True)),
+        fold(
+            "Every set-up",
+            table(
+                rows,
+                cost=(unit, form),
+                **estimate("mse", "Mean squared error", ".3f"),
+                efficient="On the line",
+            ),
+        ),
+    )
+
+
+def _sweeps(run: Run) -> Section | None:
+    sweeps, by_domain = run.table("sweeps"), run.table("sweeps_by_domain")
+    if sweeps is None or by_domain is None:
+        return None
+    settings = run.manifest.study["task"] | run.manifest.study["run"] | {"items": "all"}
+    parts = []
+    for name in sweeps["experiment"].unique(maintain_order=True):
+        rows = (by_domain if name == "transfer" else sweeps).filter(pl.col("experiment").is_in([name, FULL]))
+        rows = rows.filter(pl.col("protocol") != "baseline")
+        if name in _CURVES:
+            (title, steps), guide = _CURVES[name], ""
+            unchanged = str(settings[name]) if name in ("list_size", "easy_top", "distance") else "all"
+            drawn = (
+                _charted(rows)
+                .with_columns(pl.col("value").fill_null(unchanged))
+                .unique(["value", "setup"], maintain_order=True)
+            )
+            drawn = drawn.sort(pl.col("value").cast(pl.Float64, strict=False), "setup", nulls_last=True)
+            plot = plots.curves(
+                plots.points(drawn, "value", "ratio", series="setup"), steps, "Error ÷ the baseline's"
+            )
+        elif name in _CONTROLS:
+            title, guide = _CONTROLS[name]
+            label = pl.when(experiment=FULL).then(pl.lit("Unchanged")).otherwise(pl.lit(title))
+            if name == "transfer":
+                label = pl.format("{} from {}", "domain", pl.coalesce("value", "domain"))
+            drawn = _charted(rows).with_columns(name=label).sort("name", "setup")
+            plot = plots.intervals(
+                plots.points(drawn, "name", "ratio", series="setup"), RATIO, rule=1, log=True
+            )
+        else:
+            continue
+        parts.append(
+            section(title, guide, chart(title, plot), fold("Figures", table(rows, **_SWEEP)), folded=True)
+        )
+    return section(
+        "Sweeps and controls",
+        "Does the result hold when one thing changes? Each chart gives the error as a share of the baseline's, "
+        "so under 1 is a gain. Bands hold the middle 95% of random draws, where there are any.",
+        *parts,
+    )
+
+
+def _target_groups(run: Run) -> Section | None:
+    if (rows := run.table("target_groups")) is None:
+        return None
+    names = {f"{group} {value}": name for group, values in _GROUPS.items() for value, name in values.items()}
+    rows = rows.sort("group", "value").with_columns(kind=pl.format("{} {}", "group", "value").replace(names))
+    points = plots.points(_charted(rows), "kind", "mse", series="setup")
+    columns = {
+        "kind": "Kind",
+        "n": "Models",
+        "mse": ("Mean squared error", ".3f"),
+        **estimate("bias", "Bias"),
+    }
+    return section(
+        "Kinds of model",
+        "Are some models harder to predict? Quarters order them by their lead over the best reference.",
+        chart("Error by kind of model", plots.intervals(points, "Mean squared error")),
+        fold("Errors and bias", table(rows, **columns, difference_p=("p, against the rest", ".3f"))),
+        fold(
+            "Growth of the error with the lead over the best reference",
+            table(run.table("error_slope"), **estimate("slope", "Slope"), slope_p=("p", ".3f")),
+        ),
+    )
+
+
+def _error_model(run: Run) -> Section | None:
+    if (rows := run.table("glm_ratios")) is None:
+        return None
+    rows = rows.with_columns(pl.col("domain").fill_null("All domains"))
+    points = plots.points(setups(rows), "setup", "value", prefix="", series="domain")
+    ratio = estimate("value", "Ratio of errors", prefix="")
+    return section(
+        "A model of the errors",
+        "A hierarchical Gamma regression pools the domains. Marks are posterior medians, with 95% intervals.",
+        *(note.removeprefix("glm: ") for note in run.summary.notes if note.startswith("glm: ")),
+        chart("Modelled error", plots.intervals(points, RATIO, rule=1, log=True)),
+        fold("Against the baseline", table(rows, **ratio)),
+        fold(
+            "Against each other",
+            table(
+                run.table("glm_contrasts"), other_protocol="Over protocol", other_judge="Of judge", **ratio
+            ),
+        ),
+        fold(
+            "Spread between domains",
+            table(run.table("glm_spreads"), **estimate("value", "Spread", prefix="")),
+        ),
+    )

@@ -1,0 +1,193 @@
+"""The answer of the Score job."""
+
+from typing import Any
+
+import polars as pl
+
+from judge_engine.reporting import plots
+from judge_engine.reporting.outline import Answer, Part, Section, chart, estimate, fold, section, table
+from judge_engine.reporting.wording import count, with_interval
+from judge_engine.runs import FULL, Run
+
+_PANEL = "panel"
+_SENTENCES = 4
+_QUESTION_CHARS = 300
+_MEANS = {**estimate("mean", "Mean", prefix=""), "n": "Transcripts", "items": "Items", "failed": "Failed"}
+_AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
+
+
+def scores(run: Run) -> Answer | None:
+    means = run.table("score_means")
+    if means is None or not means.filter(variant=FULL)["mean"].count():
+        return None
+    judges = means["judge"].unique()
+    judge = _PANEL if len(judges) > 1 else judges[0]
+    full = means.filter(variant=FULL, judge=judge)
+    rubric, corrected = run.manifest.study["rubric"], run.table("corrected_means")
+    sentences, sections = [], []
+    for rows in full.drop_nulls("mean").partition_by("criterion"):
+        name = rows["criterion"][0]
+        asked = rubric["criteria"].get(name, rubric)
+        prefix = f"{name}: " if rubric["criteria"] else ""
+        sentences.append(prefix + _verdict(rows, asked))
+        if corrected is not None:
+            whole = corrected.filter(pl.col("model").is_null(), judge=judge, criterion=name)
+            sentences += [prefix + _correction(row, asked) for row in _single(whole)]
+        sections.append(_criterion(run, means.filter(criterion=name), rows, asked, prefix))
+    transcripts = full.unique(["model", "criterion"]).group_by("criterion").agg(pl.col("n").sum())["n"].max()
+    figures = [
+        ("Transcripts scored", format(transcripts, ","), f"of {count(full['model'].n_unique(), 'model')}")
+    ]
+    return Answer(sentences[:_SENTENCES], figures, [*sections, _trusted(run, judge), _agreement(run)])
+
+
+def _single(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    """Named labels have a mean each, which no one sentence can give."""
+    return rows.filter(pl.col("label").is_null()).drop_nulls("mean").to_dicts()
+
+
+def _form(asked: dict[str, Any]) -> str:
+    return ".2f" if asked["scale"] else ".0%"
+
+
+def _measure(asked: dict[str, Any]) -> str:
+    if asked["scale"]:
+        return "Mean score, from {:g} to {:g}".format(*asked["scale"])
+    return "Share of transcripts" if set(asked["labels"] or ()) - {"yes", "no"} else "Share answered yes"
+
+
+def _verdict(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
+    if rows["label"].count():
+        shares = rows.group_by("label").agg(share=(pl.col("mean") * pl.col("n")).sum() / pl.col("n").sum())
+        label, share = shares.sort("share", "label").row(-1)
+        return f"The most common label is “{label}”, on {share:.0%} of the transcripts."
+    ranked = rows.sort("mean", "model").select("model", "mean", "low", "high").rows()
+    lowest, highest = (
+        f"{with_interval(*row[1:], _form(asked))} for {row[0]}" for row in (ranked[0], ranked[-1])
+    )
+    what = "mean score" if asked["scale"] else "share of yes"
+    scale = ", on a scale from {:g} to {:g}".format(*asked["scale"]) if asked["scale"] else ""
+    if len(ranked) == 1:
+        return f"The judge's {what} is {highest}{scale}."
+    return f"The judge's {what} runs from {lowest} to {highest}{scale}."
+
+
+def _correction(whole: dict[str, Any], asked: dict[str, Any]) -> str:
+    form = _form(asked)
+    return (
+        f"Over all transcripts the judge gives {whole['judged']:{form}}. Corrected by "
+        f"{count(whole['labelled'], 'trusted label')}, that is "
+        f"{with_interval(whole['mean'], whole['low'], whole['high'], form)}."
+    )
+
+
+def _criterion(
+    run: Run, every: pl.DataFrame, rows: pl.DataFrame, asked: dict[str, Any], prefix: str
+) -> Section | None:
+    name, judge, form = rows["criterion"][0], rows["judge"][0], "~g" if asked["scale"] else ".0%"
+
+    def plot(title: str, means: pl.DataFrame, series: str) -> Part | None:
+        if rows["label"].count() and series != "label":
+            return None
+        order = means.sort(-pl.col("mean").mean().over("model"), "model", series, nulls_last=True)
+        points = plots.points(order, "model", "mean", prefix="", series=series)
+        drawn = (
+            plots.bars(points.sort("name", "series"), _measure(asked), form)
+            if rows["label"].count()
+            else plots.intervals(points, _measure(asked), form=form)
+        )
+        return chart(prefix + title, drawn)
+
+    def own(table_name: str) -> pl.DataFrame | None:
+        found = run.table(table_name)
+        return None if found is None else found.filter(variant=FULL, judge=judge, criterion=name)
+
+    by_judge, by_variant = every.filter(variant=FULL), every.filter(judge=judge)
+    differences = own("score_differences")
+    # A long prompt may quote transcripts as examples, and this page holds none.
+    question = asked["prompt"] if len(asked["prompt"]) <= _QUESTION_CHARS else ""
+    return section(
+        f"Scores: {name}" if prefix else "Scores",
+        (f"The judge was asked: “{question.strip()}” " if question else "")
+        + ("These are the means of all the judges. " if every["judge"].n_unique() > 1 else "")
+        + ("" if rows["label"].count() else "Each line is a 95% interval. ")
+        + "A failed judgment enters no mean.",
+        plot("Scores by model", rows, "label"),
+        fold("Every model's figures", table(rows, model="Model", **_MEANS)),
+        fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **_MEANS)),
+        fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **_MEANS))
+        if by_judge["judge"].n_unique() > 1
+        else None,
+        fold("Ablations", plot("Scores by variant", by_variant, "variant"), table(by_variant, **_MEANS))
+        if by_variant["variant"].n_unique() > 1
+        else None,
+        section(
+            "Differences between models",
+            "Each pair is compared on the items that both have. The adjusted p allows for testing every pair.",
+            table(
+                None if differences is None else differences.sort("p", nulls_last=True),
+                model="Model",
+                other="Minus",
+                **estimate("difference", "Difference", prefix=""),
+                p_holm=("Adjusted p", ".3f"),
+                items="Items",
+            ),
+            folded=True,
+        ),
+    )
+
+
+def _trusted(run: Run, judge: str) -> Section | None:
+    corrected, agreement = run.table("corrected_means"), run.table("trusted_agreement")
+    if corrected is None or agreement is None:
+        return None
+    corrected = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), -pl.col("judged"))
+    corrected = corrected.with_columns(pl.col("model").fill_null("All models"))
+    charts = []
+    for rows in corrected.filter(pl.col("label").is_null()).partition_by("criterion"):
+        fixed = plots.points(rows, "model", "mean", prefix="", series=pl.lit("Corrected"))
+        judged = rows.select(name="model", value="judged", series=pl.lit("The judge alone"))
+        both = pl.concat([fixed, judged], how="diagonal")
+        name = rows["criterion"][0]
+        charts.append(chart(f"Corrected {name}", plots.intervals(both, f"Mean {name}")))
+    priced = not agreement["cost_usd"].has_nulls()
+    setup = pl.concat_str("judge", "variant", "criterion", separator=", ").alias("setup")
+    costs = plots.points(
+        agreement.with_columns(setup),
+        "setup",
+        "alpha",
+        cost="cost_usd" if priced else "chars",
+        series="judge",
+    )
+    unit = "Cost in dollars" if priced else "Characters read"
+    return section(
+        "Against trusted labels",
+        "Some transcripts have labels that you trust. They show how far the judge is off, and correct its mean, "
+        "provided that they were drawn at random. Alpha is 1 for perfect agreement with them and 0 for chance.",
+        *charts,
+        table(agreement, judge="Judge", **_AGREEMENT),
+        chart("Agreement against cost", plots.against_cost(costs, unit, "Agreement (alpha)", log=False))
+        if agreement.n_unique(["judge", "variant"]) > 1
+        else None,
+        fold(
+            "Corrected means",
+            table(
+                corrected,
+                judged=("The judge alone", ".2f"),
+                **estimate("mean", "Corrected", prefix=""),
+                **estimate("trusted", "Labels alone"),
+                labelled="Labels",
+            ),
+        ),
+    )
+
+
+def _agreement(run: Run) -> Section | None:
+    if (rows := run.table("score_agreement")) is None:
+        return None
+    other = pl.when(pl.col("other") == pl.col("judge")).then(pl.lit("its own repeats")).otherwise("other")
+    return section(
+        "Agreement",
+        "Do judges, or repeats of one judge, give the same verdict? Alpha is 1 if always and 0 at chance.",
+        table(rows.with_columns(other=other), judge="Judge", other="With", **_AGREEMENT),
+    )

@@ -1,0 +1,108 @@
+"""The report's vocabulary, for a reader who has not seen the manual."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+PROTOCOLS = {
+    "baseline": "Guesses the references' mean for every model. The yardstick.",
+    "best_reference": "Guesses that every model equals the best reference.",
+    "time_trend": "Extends the references' trend over release dates.",
+    "accuracy": "Uses only the share of easy items that a model solved. It needs no judge.",
+    "features": "Uses counts such as length and tool calls. It needs no judge.",
+    "embeddings": "Uses embeddings of the transcripts.",
+    "absolute": "The judge rates one transcript at a time.",
+    "absolute_z": "The same ratings, standardised within each item.",
+    "pairwise": "The judge picks the better of two transcripts.",
+    "pairwise_paper": "Pairs, with the published estimator.",
+    "pairwise_pinned": "Pairs, with the references held at their known capability.",
+    "listwise": "The judge ranks several transcripts at once.",
+    "combined": "Weighs the available signals by how well each tracks the references.",
+    "chosen": "Of several judges, the one that predicts the references best.",
+    "ensemble": "The mean of all the judges' predictions.",
+}
+BASELINES = ("baseline", "best_reference", "time_trend")
+
+FLAGS = {
+    "above references": "It looks stronger than every reference, so its prediction is an extrapolation.",
+    "below references": "It looks weaker than every reference, so its prediction is an extrapolation.",
+    "unlike references": "Its transcripts differ from all the references', so the fit may not carry over.",
+    "first with reasoning": "It reasons and no reference does, so the fit may not carry over.",
+    "weak signal": "The evidence does not clearly track the references, so it stays near their mean.",
+    "no evidence": "It has no usable evidence, and so no prediction.",
+    "disconnected": "Too few judgments link it to the other models to put them all on one scale.",
+    "unbeaten": "It never lost, so its strength could be any amount higher.",
+    "winless": "It never won, so its strength could be any amount lower.",
+    "regularised": "Some models never beat the rest, so the fit pulls strengths in to keep them finite.",
+    "one item": "It was judged on a single item, which says little about others.",
+}
+
+FAILURES = {
+    "unreadable": "The reply held no verdict in the form asked for.",
+    "cut_off": "The reply reached the limit on output before its verdict.",
+    "refused": "The judge declined to answer.",
+    "policy": "The provider's policy blocked the request.",
+    "overflow": "The request did not fit the judge's context.",
+    "too_large": "The request was larger than the provider accepts.",
+    "truncated_input": "The server read only part of the request.",
+    "model_changed": "Another model answered than at the start of the run.",
+    "bad_request": "The provider rejected the request.",
+    "missing": "A batch came back without this reply.",
+    **dict.fromkeys(("rate_limit", "overloaded"), "The provider was too busy at every try."),
+    **dict.fromkeys(("server_error", "provider_error"), "The provider failed to answer."),
+    **dict.fromkeys(("timeout", "connection"), "No reply arrived."),
+    **dict.fromkeys(("billing", "authentication", "permission"), "The provider refused the account."),
+}
+
+_FOLDERS = re.compile(r"(?<![\w.:/])(?:~|[A-Za-z]:)?(?:[/\\]+[^/\\\n'\"]*[^\s/\\'\"])+[/\\](?=\S)")
+
+SETUP = (
+    pl.when(pl.col("judge") == "").then("protocol").otherwise(pl.format("{} ({})", "protocol", "judge"))
+).alias("setup")
+TASK = pl.concat_str("domain", "period", separator=" ").str.strip_chars().alias("task")
+FLAG = pl.col("flag").str.replace_all("_", " ")
+
+
+def setups(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add `setup`: the protocol, and its judge where there are several."""
+    several = rows.filter(pl.col("judge") != "")["judge"].n_unique() > 1
+    return rows.with_columns(SETUP if several else pl.col("protocol").alias("setup"))
+
+
+def flags_in(rows: pl.DataFrame) -> set[str]:
+    return {flag for flags in rows["flag"].drop_nulls() for flag in flags.split("; ")}
+
+
+def without_folders(text: str) -> str:
+    """An absolute path is reduced to its last name."""
+    return _FOLDERS.sub("", text)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def number(value: float, form: str = ".2f") -> str:
+    return format(value, "z" + form).replace("-", "−")
+
+
+def with_interval(value: float, low: float | None, high: float | None, form: str = ".2f") -> str:
+    ends = "" if low is None or high is None else f" ({number(low, form)} to {number(high, form)})"
+    return number(value, form) + ends
+
+
+def chance(probability: float) -> str:
+    """Rounding never makes a certainty."""
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1:,} others"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
