@@ -15,8 +15,10 @@ _NAME_CHARS = 60
 
 def write_pages(run: Run) -> Path:
     """Build the report and the judgment browser from the folder alone, and return the report's path."""
+    from judge_engine.reporting.judgments import write_browser
     from judge_engine.reporting.report import outline
 
+    write_browser(run)
     report = outline(run)
     write_page(
         run.path / REPORT,

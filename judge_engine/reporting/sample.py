@@ -1,0 +1,127 @@
+"""Which judgments the browser holds: all of a small run, and of a large one a sample within two limits."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from judge_engine.runs import FULL, JUDGMENTS, SCORES, Run
+
+MAX_JUDGMENTS = 10_000
+MAX_TEXT_BYTES = 20_000_000
+"""Of transcripts, instructions and replies together. A text that several judgments share counts once."""
+
+_NOTABLE = 50
+"""How many of the lowest, and of the most disputed, transcripts each criterion marks."""
+_STRETCH_ROWS = 1 << 14
+_STRETCHES = 8
+"""Replies are most of the file, so a sample is drawn from a few stretches of it and the rest stay unread."""
+
+_TRANSCRIPT = ("criterion", "model", "benchmark", "item_id", "attempt")
+_STRETCH = (pl.col("row") // _STRETCH_ROWS).alias("stretch")
+_FAILED = pl.col("failure").is_not_null()
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    judgments: pl.DataFrame
+    """In the run's order. In a Score job, `lowest` and `disputed` give a place among such transcripts."""
+    texts: dict[int, str]
+    total: int
+
+
+def sample(run: Run) -> Sample:
+    scan = run.scan(JUDGMENTS)
+    total, notable = scan.select(pl.len()).collect().item(), _notable(run)
+    picks = _picks(scan, total, notable)
+    parts = [
+        scan.slice(stretch * _STRETCH_ROWS, _STRETCH_ROWS).collect()[own["row"] % _STRETCH_ROWS].hstack(own)
+        for (stretch,), own in picks.group_by(_STRETCH, maintain_order=True)
+    ]
+    rows = pl.concat([scan.clear().collect().hstack(picks.clear()), *parts]).sort("turn")
+    rows = rows.with_columns(texts=pl.concat_list("frame", "shown").list.drop_nulls())
+    # The known lengths, which err low, spare reading texts that could never fit.
+    rows = _within_limit(rows, _known_sizes(rows))
+    texts = (
+        run.texts(rows["texts"].explode().drop_nulls().unique().to_list()) if rows["frame"].count() else {}
+    )
+    rows = _within_limit(rows, {number: len(text.encode()) for number, text in texts.items()})
+    held = {
+        number: texts[number] for number in rows["texts"].explode().drop_nulls().unique(maintain_order=True)
+    }
+    return Sample(rows.sort("row").join(notable, on="id", how="left", maintain_order="left"), held, total)
+
+
+def _picks(scan: pl.LazyFrame, total: int, notable: pl.DataFrame) -> pl.DataFrame:
+    """The `row` of each pick and its `turn`. Notable, failed and ordinary judgments take turns, so that a
+    limit, wherever it falls, leaves some of each.
+    """
+    stretches = -(-total // _STRETCH_ROWS)
+    starts = sorted({step * stretches // _STRETCHES * _STRETCH_ROWS for step in range(_STRETCHES)})
+    # The same transcripts in another order have the same draw, and so are picked together.
+    draw = pl.col("item_id").hash() ^ pl.col("chars").list.sum().hash()
+    ordinary = pl.concat(
+        scan.slice(start, _STRETCH_ROWS)
+        .with_row_index("row", start)
+        .select("row", "failure", draw=draw)
+        .collect()
+        for start in starts
+    ).sort("draw", "row")
+    numbered = scan.with_row_index("row")
+    kinds = numbered.filter(_FAILED).group_by("failure").agg(pl.col("row").min()).collect(engine="streaming")
+    queues = [
+        pl.concat([kinds.sort("row").select("row"), ordinary.filter(_FAILED).select("row")]),
+        ordinary.filter(~_FAILED).select("row"),
+    ]
+    if notable.height:
+        found = numbered.select("row", "id").filter(pl.col("id").is_in(notable["id"].implode()))
+        places = found.collect(engine="streaming").join(notable, on="id")
+        queues.append(places.sort(pl.min_horizontal("lowest", "disputed"), "row").select("row"))
+    turns = pl.concat(queue.head(MAX_JUDGMENTS).with_row_index("turn") for queue in queues)
+    rows = turns.sort("turn", maintain_order=True)["row"].unique(maintain_order=True).head(MAX_JUDGMENTS)
+    return rows.to_frame().with_row_index("turn")
+
+
+def _notable(run: Run) -> pl.DataFrame:
+    """The judgments (`id`) of the `lowest` and the most `disputed` transcripts, with the place of each."""
+    marks = [pl.DataFrame(schema={"id": pl.String, "lowest": pl.UInt32, "disputed": pl.UInt32})]
+    if (run.path / SCORES).is_file():
+        scores = (
+            run.scan(SCORES)
+            .filter(~_FAILED, variant=FULL)
+            .with_columns(transcript=pl.struct(_TRANSCRIPT).hash())
+        )
+        labels = (pl.col("label").n_unique() - 1).cast(pl.Float64)
+        transcripts = (
+            scores.group_by("criterion", "transcript")
+            .agg(lowest=pl.col("score").mean(), disputed=-pl.coalesce(pl.col("score").std(), labels))
+            .with_columns(disputed=pl.when(pl.col("disputed") < 0).then("disputed"))
+            .sort("transcript")
+            .with_columns(pl.col("lowest", "disputed").rank("ordinal").over("criterion"))
+            .with_columns(pl.when(pl.col(name) <= _NOTABLE).then(name) for name in ("lowest", "disputed"))
+            .filter(pl.any_horizontal(pl.col("lowest", "disputed").is_not_null()))
+        )
+        marks.append(
+            scores.join(transcripts, on="transcript")
+            .select(pl.col("judgment").alias("id"), "lowest", "disputed")
+            .collect()
+        )
+    return pl.concat(marks).group_by("id").min()
+
+
+def _known_sizes(rows: pl.DataFrame) -> dict[int, int]:
+    return dict(rows.drop_nulls("shown").select("shown", "chars").explode("shown", "chars").iter_rows())
+
+
+def _within_limit(rows: pl.DataFrame, sizes: dict[int, int]) -> pl.DataFrame:
+    """Each judgment in turn is kept whole if it still fits."""
+    room, keep = MAX_TEXT_BYTES, []
+    held: set[int] = set()
+    words = pl.sum_horizontal(pl.col("reply", "detail").str.len_bytes())
+    for texts, own in rows.select(pl.col("texts").fill_null([]), words).iter_rows():
+        new = set(texts) - held
+        size = own + sum(sizes.get(number, 0) for number in new)
+        keep.append(size <= room)
+        if keep[-1]:
+            room -= size
+            held |= new
+    return rows.filter(pl.Series(keep, dtype=pl.Boolean))
