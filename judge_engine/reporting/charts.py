@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import altair as alt
-import vl_convert
 
 from judge_engine.errors import InputError
 
@@ -26,7 +25,7 @@ THEME: dict[str, Any] = {
     "axis": _LABELS
     | {"titleFontWeight": "normal", "titlePadding": 8, "labelPadding": 6, "labelLimit": 220}
     | {"gridColor": FAINT, "domain": False, "ticks": False},
-    "legend": _LABELS | {"titleFontWeight": "normal", "orient": "top", "labelLimit": 220},
+    "legend": _LABELS | {"symbolOpacity": 1, "titleFontWeight": "normal", "orient": "top", "labelLimit": 220},
     "header": _LABELS | {"labelColor": INK, "labelFontWeight": "bold", "labelAnchor": "start"},
     "title": {"anchor": "start", "color": INK, "fontSize": 14},
     "range": {"category": PALETTE, "heatmap": {"scheme": "viridis"}, "ramp": {"scheme": "viridis"}},
@@ -43,6 +42,8 @@ def chart_spec(chart: alt.TopLevelMixin) -> dict[str, Any]:
 
 def save_chart(chart: alt.TopLevelMixin, path: str | Path) -> None:
     """Save as SVG or PNG, by the file's suffix."""
+    import vl_convert
+
     path, spec = Path(path), chart_spec(chart)
     match path.suffix.lower():
         case ".svg":

@@ -7,15 +7,15 @@ import polars as pl
 
 from judge_engine.protocols.diagnostics import MEASURES
 from judge_engine.reporting import plots, totals, wording
-from judge_engine.reporting.outline import Section, Terms, chart, estimate, fold, section, table
+from judge_engine.reporting.outline import Column, Section, chart, estimate, fold, section, table, terms
 from judge_engine.reporting.wording import count, dollars, listed, without_folders
 from judge_engine.runs import Run
 
 _MEASURES = {
-    "position_bias": "Favours the earlier position",
-    "length_preference": "Favours longer transcripts",
-    "own_family": "Favours its own family",
-    "own_family_given_capability": "Favours its family at equal capability",
+    "position_bias": "Shown earlier",
+    "length_preference": "Longer",
+    "own_family": "Own family",
+    "own_family_given_capability": "Own family, as capable",
     "order_agreement": "Agrees across orders",
     "judge_agreement": "Agrees with other judges",
 }
@@ -45,16 +45,23 @@ _SHOWN_SETTINGS = {
         "self_judgments",
     ),
 }
+_SAID_OTHERWISE = ("Not computed", "glm:", "Skipped:")
+"""Notes that have a section of their own, and those that may quote a file."""
+_BIASES = {
+    "position_bias": ("transcripts shown earlier", "transcripts shown later"),
+    "length_preference": ("longer transcripts", "shorter transcripts"),
+    "own_family": ("its own family", "other families"),
+}
 _PREDICTING = (
     "Evidence from the easy items is put on the scale of capability by a fit to the references. "
     "Judges see only correct transcripts. "
 )
 _METHODS = {
-    "backtest": "An item response model splits the items into easy and hard, and the hard ones give the truth. "
-    + _PREDICTING,
+    "backtest": "The items are split into easy and hard, and an item response model of the hard ones gives "
+    "the truth. " + _PREDICTING,
     "predict": _PREDICTING,
-    "rank": "A judge compares transcripts of the same item, and a Bradley-Terry model turns its verdicts into "
-    "strengths. Intervals resample whole items. ",
+    "rank": "A judge compares transcripts of the same item, and a Bradley-Terry model turns its "
+    "verdicts into strengths. Intervals resample whole items. ",
     "score": "A judge reads each transcript alone and answers the rubric. Intervals are clustered by item. ",
 }
 
@@ -67,10 +74,17 @@ def diagnostics(run: Run) -> Section | None:
     biases = plots.points(rows.filter(~is_agreement), "name", "value", prefix="", series="judge")
     return section(
         "The judge",
-        "Is it swayed by anything but the work? A line that crosses zero shows no clear bias, "
-        "and a mark left of zero is a bias the other way.",
+        "Is it swayed by anything but the work? Each mark is what a transcript gains from one trait. "
+        "A line that crosses zero shows no clear bias.",
         chart(
-            "Judge biases", plots.intervals(biases, "Change in the chance of winning", rule=0, form="+.0%")
+            "Judge biases", plots.intervals(biases, "Change in the chance of winning", rule=0, form=".1~%")
+        ),
+        *(
+            f"Judge {row['judge']} favours {_BIASES[row['measure']][row['value'] < 0]}, "
+            f"by {abs(row['value']) * 100:.1f} points in the chance of winning."
+            for row in rows.filter(
+                pl.col("measure").is_in(_BIASES), pl.col("low") * pl.col("high") > 0
+            ).to_dicts()
         ),
         *(
             f"Judge {row['judge']} {row['name'].lower()} on {row['value']:.0%} of {count(row['n'], 'pair')}."
@@ -79,7 +93,7 @@ def diagnostics(run: Run) -> Section | None:
         fold(
             "Measures and their meaning",
             table(rows, name="Measure", **estimate("value", "Value", ".1%", prefix=""), n="Pairs"),
-            Terms({name: MEASURES[measure] for name, measure in rows.select("name", "measure").rows()}),
+            terms({name: MEASURES[measure] for name, measure in rows.select("name", "measure").rows()}),
         ),
     )
 
@@ -93,7 +107,7 @@ def failures(run: Run) -> Section | None:
     )
     by_model = totals.failures_by_model(run)
     bars = by_model.select(name="model", value="share", series="failure")
-    counts = {"judgments": "Judgments", "share": ("Share", ".1%")}
+    counts: dict[str, Column] = {"judgments": "Judgments", "share": ("Share", ".1%")}
     return section(
         "Failures",
         "A failed judgment is left out. It never counts as a loss, a tie or a zero. "
@@ -117,7 +131,6 @@ def spend(run: Run, spending: pl.DataFrame) -> Section | None:
         .agg(pl.col("judgments", "reasoning_tokens", *_TOKENS).sum(), cost)
         .sort("judge")
     )
-    judges = judges.with_columns(cost=pl.Series(map(dollars, judges["cost_usd"])))
     tokens = judges.unpivot(list(_TOKENS), index="judge")
     tokens = tokens.select(name="judge", value="value", series=pl.col("variable").replace(_TOKENS))
     paid, every = run.summary.total_cost_usd, spending.select(cost).item()
@@ -134,11 +147,17 @@ def spend(run: Run, spending: pl.DataFrame) -> Section | None:
         + (f", which saved about {dollars(saved)}." if (saved := batched.select(cost).item()) else ".")
         if batched.height
         else None,
-        table(judges, judge="Judge", judgments="Replies", cost="Cost"),
         fold(
-            "Tokens by class",
+            "By judge and class of token",
             chart("Tokens by class", plots.bars(tokens, "Tokens", "~s")),
-            table(judges, judge="Judge", **_TOKENS, reasoning_tokens="Output that was reasoning"),
+            table(
+                judges,
+                judge="Judge",
+                judgments="Replies",
+                cost_usd=("Dollars", ",.4f"),
+                **_TOKENS,
+                reasoning_tokens="Output that was reasoning",
+            ),
         ),
     )
 
@@ -150,7 +169,7 @@ def benchmarks(run: Run) -> Section | None:
     return section(
         "Your benchmarks",
         "Judging is worth paying for when accuracy no longer tells the leading models apart.",
-        f"Accuracy still separates the leaders on {known.sum():,} of {count(len(known), 'benchmark')}."
+        f"Accuracy cannot tell the leaders apart on {(~known).sum():,} of {count(len(known), 'benchmark')}."
         if len(known)
         else "Accuracy cannot compare models here.",
         fold(
@@ -228,9 +247,9 @@ def method(run: Run) -> Section | None:
     ]
     settings = {f"{part}.{key}": study[part][key] for part, keys in _SHOWN_SETTINGS.items() for key in keys}
     settings |= {f"experiments.{key}": value for key, value in study["experiments"].items() if value}
-    notes = [
-        without_folders(note) for note in run.summary.notes if not note.startswith(("Not computed", "glm:"))
-    ]
+    notes = [without_folders(note) for note in run.summary.notes if not note.startswith(_SAID_OTHERWISE)]
+    if any(note.startswith("Skipped:") for note in run.summary.notes):
+        notes.append("Some files were not read as logs. The run's summary.json says which, and why.")
     return section(
         "Method and settings",
         _METHODS[manifest.job] + "Models' names are masked in all that is sent to a judge.",
@@ -255,9 +274,9 @@ def method(run: Run) -> Section | None:
             ),
         ),
         fold(
-            "Settings", Terms({key: _setting(value) for key, value in settings.items() if value is not None})
+            "Settings", terms({key: _setting(value) for key, value in settings.items() if value is not None})
         ),
-        fold("Versions", Terms(manifest.versions)),
+        fold("Versions", terms(manifest.versions)),
     )
 
 

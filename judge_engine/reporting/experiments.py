@@ -34,7 +34,7 @@ _GROUPS = {
         "4": "Highest quarter",
     },
 }
-_ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut the size of ", "_": " "}
+_ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut like ", "_": " "}
 _SWEEP = {"mse": ("Mean squared error", ".3f"), **estimate("ratio", "÷ baseline"), "draws": "Draws"}
 
 
@@ -53,7 +53,9 @@ def _ablations(run: Run) -> Section | None:
         return None
     view = pl.col("variant").str.replace_many(_ACTIONS).alias("view")
     # Accuracy reads no text, so no view can change it.
-    drawn = _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(view)
+    drawn = (
+        _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(view).sort("variant", "setup")
+    )
     points = plots.points(drawn, "view", "ratio", series="setup")
     columns = {
         "variant": "Variant",
@@ -135,7 +137,7 @@ def _sweeps(run: Run) -> Section | None:
         )
     return section(
         "Sweeps and controls",
-        "Does the result hold when one thing changes? Each chart gives the error as a share of the baseline's, "
+        "Does the result hold when one thing changes? Errors are given as a share of the baseline's, "
         "so under 1 is a gain. Bands hold the middle 95% of random draws, where there are any.",
         *parts,
     )
@@ -146,7 +148,7 @@ def _target_groups(run: Run) -> Section | None:
         return None
     names = {f"{group} {value}": name for group, values in _GROUPS.items() for value, name in values.items()}
     rows = rows.sort("group", "value").with_columns(kind=pl.format("{} {}", "group", "value").replace(names))
-    points = plots.points(_charted(rows), "kind", "mse", series="setup")
+    points = plots.points(_charted(rows).sort("group", "value", "setup"), "kind", "mse", series="setup")
     columns = {
         "kind": "Kind",
         "n": "Models",

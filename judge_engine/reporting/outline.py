@@ -1,6 +1,6 @@
 """What a report is made of. `report.html` lays these out, and knows nothing of their meaning."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import altair as alt
@@ -8,6 +8,9 @@ import polars as pl
 
 MAX_ROWS = 400
 """A table shows so many rows. The run folder has the rest."""
+
+MAX_PANELS = 24
+"""So many tasks get a chart. Tables hold them all."""
 
 Column = str | tuple[str, str]
 """A heading, or a heading and a number format."""
@@ -75,10 +78,15 @@ def chart(title: str, plot: alt.TopLevelMixin | None) -> Chart | None:
     return None if plot is None else Chart(title, plot)
 
 
-def terms(meanings: dict[str, str], used: Iterable[str]) -> Terms | None:
-    wanted = set(used)
-    found = {term: meaning for term, meaning in meanings.items() if term in wanted}
-    return Terms(found) if found else None
+def terms(meanings: dict[str, str]) -> Terms | None:
+    return Terms(meanings) if meanings else None
+
+
+def panels(each: Sequence[tuple[str, Chart | None]]) -> list[Part | None]:
+    """A chart for each task under its name. Of more than two, only the first is open."""
+    if len(each) == 1:
+        return [each[0][1]]
+    return [section(name, "", part, folded=len(each) > 2 and n > 0) for n, (name, part) in enumerate(each)]
 
 
 _KEYS = ("domain", "period", "variant", "criterion", "label", "protocol", "judge", "model", "benchmark")
@@ -95,7 +103,7 @@ def table(rows: pl.DataFrame | None, **columns: Column) -> Table | None:
 
 
 def estimate(name: str, heading: str, form: str = ".2f", *, prefix: str | None = None) -> dict[str, Column]:
-    """The columns of a value and its interval, which is `NAME_low` to `NAME_high` unless `prefix` is given."""
+    """The columns of a value and its interval, `NAME_low` to `NAME_high` unless `prefix` is given."""
     start = f"{name}_" if prefix is None else prefix
     return {name: (heading, form), f"{start}low": ("95% low", form), f"{start}high": ("95% high", form)}
 

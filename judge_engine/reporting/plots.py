@@ -13,8 +13,11 @@ from judge_engine.reporting.charts import BLUE, GREY, MUTED, ORANGE, PALETTE
 MAX_ROWS = 150
 """A chart with a row for each name shows the first so many."""
 
-_SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down", "triangle-left", "wedge")
+PLAIN = ",.3~r"
+
+_SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down", "triangle-left")
 _ROW = alt.Y("name:N", sort=None, title=None)
+_HEADROOM = 10
 _ENDS = ("value", "low", "high")
 _DASHED: dict[str, Any] = {"color": MUTED, "strokeDash": [4, 3]}
 
@@ -22,32 +25,32 @@ _DASHED: dict[str, Any] = {"color": MUTED, "strokeDash": [4, 3]}
 def points(
     rows: pl.DataFrame, name: str, value: str, *, prefix: str | None = None, **more: Any
 ) -> pl.DataFrame:
-    """`name, value, low, high`, as the charts take them. The ends are `VALUE_low` unless `prefix` is given."""
+    """`name, value, low, high`, as the charts take them. `prefix` is as in `outline.estimate`."""
     start = f"{value}_" if prefix is None else prefix
     return rows.select(name=name, value=value, low=f"{start}low", high=f"{start}high", **more)
 
 
 def intervals(
-    rows: pl.DataFrame, title: str, *, rule: float | None = None, log: bool = False, form: str = "~g"
+    rows: pl.DataFrame, title: str, *, rule: float | None = None, log: bool = False, form: str = PLAIN
 ) -> alt.LayerChart | None:
     """A dot and a line for each `name`. Rows of one name are told apart by `series`."""
-    rows = _drawable(_first_names(rows), log)
+    rows, extent = _first_names(_drawable(rows, log))
     if rows.is_empty():
         return None
     base = alt.Chart(rows).encode(y=_ROW, tooltip=_tooltip(rows, form), **_series(rows))
     step = _step(rows)
-    if "series" in rows and rows["name"].is_duplicated().any():
+    if "series" in rows and rows.drop_nulls("low")["name"].is_duplicated().any():
         base = base.encode(yOffset=alt.YOffset("series:N", sort=None, scale=alt.Scale(paddingOuter=0.6)))
-        step = 14 + 9 * rows["series"].n_unique()
+        step = 14 + 10 * rows["series"].n_unique()
     x = alt.X("value:Q", title=title, **_axis(rows, log, form, rule))
     lines = base.mark_rule(strokeWidth=2, color=BLUE, opacity=0.55).encode(x="low:Q", x2="high:Q")
     layers = [base.mark_point().encode(x=x, **_series(rows, "shape")), lines, *_rule("x", rule)]
-    return alt.LayerChart(layer=layers, height=step * rows["name"].n_unique())
+    return alt.LayerChart(layer=layers, title=extent, height=step * rows["name"].n_unique())
 
 
 def against_references(targets: pl.DataFrame, references: pl.DataFrame) -> alt.LayerChart | None:
-    """The targets' intervals and any `truth`, under a row that marks each reference's `truth`."""
-    targets = _drawable(_first_names(targets), log=False)
+    """The targets' intervals and any `truth`, and a row that marks each reference's `truth`."""
+    targets, extent = _first_names(_drawable(targets, log=False))
     if targets.is_empty():
         return None
     marks = pl.concat(
@@ -61,18 +64,18 @@ def against_references(targets: pl.DataFrame, references: pl.DataFrame) -> alt.L
         how="diagonal",
     )
     kinds = marks["series"].unique(maintain_order=True).to_list()
-    base = alt.Chart(marks).encode(y=_ROW, tooltip=_tooltip(marks.drop("name"), "~g"))
+    base = alt.Chart(marks).encode(y=_ROW, tooltip=_tooltip(marks.drop("name"), PLAIN))
     dots = base.mark_point().encode(
-        x=alt.X("value:Q", title="Capability", **_axis(marks, False, "~g")),
+        x=alt.X("value:Q", title="Capability", **_axis(marks, False, PLAIN)),
         color=alt.Color("series:N", title=None, scale=alt.Scale(domain=kinds, range=[GREY, BLUE, ORANGE])),
         shape=alt.Shape(
             "series:N", title=None, scale=alt.Scale(domain=kinds, range=["square", *_SHAPES[:2]])
         ),
     )
-    lines = base.mark_rule(strokeWidth=2, color=BLUE, opacity=0.55).encode(x="low:Q", x2="high:Q")
-    lines = lines.encode(x=alt.X("low:Q", title="Capability"))
+    lines = base.mark_rule(strokeWidth=2, color=BLUE, opacity=0.55)
+    lines = lines.encode(x=alt.X("low:Q", title="Capability"), x2="high:Q")
     layers = [lines, dots, *_rule("x", max(references["truth"]))]
-    return alt.LayerChart(layer=layers, height=_step(marks) * (targets.height + 1))
+    return alt.LayerChart(layer=layers, title=extent, height=_step(marks) * (targets.height + 1))
 
 
 def against_truth(rows: pl.DataFrame, title: str) -> alt.LayerChart | None:
@@ -82,7 +85,7 @@ def against_truth(rows: pl.DataFrame, title: str) -> alt.LayerChart | None:
         return None
     base = alt.Chart(rows).encode(
         x=alt.X("truth:Q", title=title, scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=6)),
-        tooltip=_tooltip(rows, "~g"),
+        tooltip=_tooltip(rows, PLAIN),
         **_series(rows),
     )
     y = alt.Y(
@@ -103,11 +106,15 @@ def curves(rows: pl.DataFrame, x_title: str, y_title: str) -> alt.LayerChart | N
     rows = _drawable(rows, log=True)
     if rows.is_empty():
         return None
+    # One wild draw would otherwise flatten every line.
+    rows = rows.with_columns(pl.col("high").clip(upper_bound=_HEADROOM * pl.col("value").max().clip(1)))
     steps = alt.X("name:O", sort=None, title=x_title, axis=alt.Axis(labelAngle=0))
     base = alt.Chart(rows).encode(x=steps, **_series(rows))
-    y = alt.Y("value:Q", title=y_title, **_axis(rows, True, "~g", 1))
+    y = alt.Y("value:Q", title=y_title, **_axis(rows, True, PLAIN, 1))
     layers = [
-        base.mark_point().encode(y=y, tooltip=_tooltip(rows, "~g"), **_series(rows, "shape")),
+        base.mark_point().encode(
+            y=y, tooltip=_tooltip(rows.drop("high", "low"), PLAIN), **_series(rows, "shape")
+        ),
         base.mark_line().encode(y=y),
         base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q"),
         *_rule("y", 1),
@@ -123,8 +130,8 @@ def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) 
     x = alt.X(
         "cost:Q", title=cost_title, scale=alt.Scale(type="sqrt", padding=14), axis=alt.Axis(tickCount=6)
     )
-    y = alt.Y("value:Q", title=title, **_axis(rows, log, "~g"))
-    base = alt.Chart(rows).encode(x=x, tooltip=_tooltip(rows, "~g"), **_series(rows))
+    y = alt.Y("value:Q", title=title, **_axis(rows, log, PLAIN))
+    base = alt.Chart(rows).encode(x=x, tooltip=_tooltip(rows, PLAIN), **_series(rows))
     layers = [
         base.mark_point().encode(y=y, **_series(rows, "shape")),
         base.mark_rule(color=BLUE, opacity=0.25).encode(y="low:Q", y2="high:Q"),
@@ -137,11 +144,13 @@ def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) 
 
 def bars(rows: pl.DataFrame, title: str, form: str) -> alt.Chart | None:
     """A bar for each `name`, stacked by `series`."""
-    rows = _first_names(rows.filter(pl.col("value") > 0))
+    rows, extent = _first_names(rows.filter(pl.col("value") > 0))
     if rows.is_empty():
         return None
     stacked = rows.with_row_index("order")
-    plot: alt.Chart = alt.Chart(stacked, height=(_step(rows) + 4) * rows["name"].n_unique()).mark_bar()
+    plot: alt.Chart = alt.Chart(
+        stacked, title=extent, height=(_step(rows) + 4) * rows["name"].n_unique()
+    ).mark_bar()
     return plot.encode(
         x=alt.X("value:Q", title=title, axis=alt.Axis(format=form, tickCount=5)),
         y=_ROW,
@@ -151,8 +160,13 @@ def bars(rows: pl.DataFrame, title: str, form: str) -> alt.Chart | None:
     )
 
 
-def _first_names(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.filter(pl.col("name").is_first_distinct().cum_sum() <= MAX_ROWS)
+def _first_names(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """The rows that fit, and a title that says so if some do not."""
+    names = rows["name"].n_unique()
+    kept = rows.filter(
+        pl.col("name").is_in(rows["name"].unique(maintain_order=True).head(MAX_ROWS).implode())
+    )
+    return kept, f"The first {MAX_ROWS} of {names:,}" * (names > MAX_ROWS)
 
 
 def _drawable(rows: pl.DataFrame, log: bool) -> pl.DataFrame:
@@ -168,7 +182,10 @@ def _step(rows: pl.DataFrame) -> int:
 
 def _axis(rows: pl.DataFrame, log: bool, form: str, rule: float | None = None) -> dict[str, Any]:
     if not log:
-        return {"scale": alt.Scale(zero=False, padding=12), "axis": alt.Axis(format=form, tickCount=6)}
+        return {
+            "scale": alt.Scale(zero=False, nice=False, padding=16),
+            "axis": alt.Axis(format=form, tickCount=6),
+        }
     values = [value for value in (rule, *(each for end in _ENDS for each in rows[end])) if value]
     low, high = min(values) / 1.3, max(values) * 1.3
     leads = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 500 else (1,)
@@ -181,17 +198,18 @@ def _series(rows: pl.DataFrame, channel: str = "color", *, alone: bool = False) 
     """Series differ in shape as well as colour, so that they survive printing in grey."""
     if "series" not in rows or rows["series"].n_unique() < (1 if alone else 2):
         return {}
-    scale = alt.Scale(range=list(PALETTE if channel == "color" else _SHAPES))
-    return {channel: {"field": "series", "type": "nominal", "title": None, "sort": None, "scale": scale}}
+    names = rows["series"].unique(maintain_order=True).to_list()
+    scale = {"domain": names, "range": PALETTE if channel == "color" else _SHAPES}
+    return {channel: {"field": "series", "type": "nominal", "title": None, "scale": scale}}
 
 
 def _rule(channel: str, at: float | None) -> list[alt.Chart]:
     line: alt.Chart = alt.Chart(pl.DataFrame({"value": [at]})).mark_rule(**_DASHED)
-    return [] if at is None else [line.encode(**{channel: "value:Q"})]  # type: ignore[arg-type]
+    return [] if at is None else [line.encode(**{channel: "value:Q"})]
 
 
 def _tooltip(rows: pl.DataFrame, form: str) -> list[dict[str, str]]:
-    number = {"type": "quantitative", "format": ".1%" if "%" in form else ",.3~r"}
+    number = {"type": "quantitative", "format": ".1%" if "%" in form else PLAIN}
     return [
         {"field": name} | (number if dtype.is_numeric() else {"type": "nominal"})
         for name, dtype in rows.schema.items()

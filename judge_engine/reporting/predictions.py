@@ -7,23 +7,27 @@ import polars as pl
 
 from judge_engine.reporting import plots, wording
 from judge_engine.reporting.outline import (
+    MAX_PANELS,
     Answer,
+    Chart,
     Figure,
     Section,
     chart,
     estimate,
     fold,
+    panels,
     section,
     table,
     terms,
 )
-from judge_engine.reporting.wording import FLAG, TASK, chance, count, listed, setups, with_interval
+from judge_engine.reporting.wording import FLAG, TASK, chance, count, setups, with_interval
 from judge_engine.runs import Run
 
 RATIO = "Error ÷ the baseline's (lower is better)"
-_OPEN_TASKS = 2
-_CHARTED_TASKS = 24
+_NAMED_TASKS = 2
+
 _FEW = 10
+_LOW_COVERAGE = 0.8
 _ERRORS = {
     "n": "Models",
     "mse": ("Mean squared error", ".3f"),
@@ -43,9 +47,9 @@ def predictions(run: Run) -> Answer | None:
     checked = answer.filter(role="target" if backtest else "reference").drop_nulls(["prediction", "truth"])
     tasks = answer.partition_by("task")
     trust, figures = _trust(run, checked)
-    leaders = [_leader(task) for task in tasks] if len(tasks) <= _OPEN_TASKS else [_leaders(answer)]
+    leaders = [_leader(task) for task in tasks] if len(tasks) <= _NAMED_TASKS else [_leaders(answer)]
     return Answer(
-        [trust, *leaders] if backtest else [*leaders, trust],
+        [trust, *leaders] if backtest else [" ".join(leaders), trust],
         figures,
         [_predictions(answer, tasks), _check(checked, backtest), _protocols(run, backtest)],
     )
@@ -62,7 +66,7 @@ def _leader(task: pl.DataFrame) -> str:
         f"{where} {subject} {top['model']}: {with_interval(top['prediction'], top['low'], top['high'])}. "
         f"Its chance of beating the best reference, {best['model']} at {wording.number(best['truth'])}, "
         f"is {chance(top['beats_best'])}."
-    )
+    ) + " That is an extrapolation." * ("references" in (top["flag"] or ""))
 
 
 def _leaders(answer: pl.DataFrame) -> str:
@@ -79,11 +83,9 @@ def _best_reference(task: pl.DataFrame) -> dict[str, Any]:
 
 def _trust(run: Run, checked: pl.DataFrame) -> tuple[str, list[Figure]]:
     errors, manifest = run.table("errors"), run.manifest
-    own = [] if errors is None else errors.filter(protocol=manifest.headline, judge=manifest.headline_judge)
-    if not len(own) or checked.is_empty():
+    by_setup = {} if errors is None else errors.rows_by_key(["protocol", "judge"], named=True, unique=True)
+    if (error := by_setup.get((manifest.headline, manifest.headline_judge))) is None or checked.is_empty():
         return "No model of known capability could be predicted, so the error is unknown.", []
-    assert isinstance(own, pl.DataFrame)
-    error = own.row(0, named=True)
     miss, ratio = sqrt(error["mse"]), error["ratio"]
     inside = checked.filter(pl.col("truth").is_between("low", "high")).height
     on = (
@@ -94,7 +96,7 @@ def _trust(run: Run, checked: pl.DataFrame) -> tuple[str, list[Figure]]:
     words = f"{on}, predictions typically miss by {miss:.2f}."
     figures = [
         ("Typical miss", f"{miss:.2f}", "root mean square, in capability"),
-        ("Inside the 95% interval", f"{inside:,} of {checked.height:,}", "known capabilities"),
+        ("Inside the interval", f"{inside:,} of {checked.height:,}", "the aim is 95%"),
     ]
     if ratio and manifest.headline != "baseline":
         verdict = (
@@ -102,10 +104,16 @@ def _trust(run: Run, checked: pl.DataFrame) -> tuple[str, list[Figure]]:
             if ratio >= 1
             else "That is clearly better than"
             if (error["ratio_high"] or 1) < 1
-            else "That may be only by luck better than"
+            else "That is better, though perhaps by luck, than"
         )
         words += f" {verdict} guessing the references' mean, which misses by {miss / sqrt(ratio):.2f}."
         figures.insert(1, ("Error ÷ baseline", f"{ratio:.2f}", "squared error; 1 is no gain"))
+    if manifest.headline_judge and (free := by_setup.get(("accuracy", ""))):
+        words += f" Accuracy alone, with no judge, misses by {sqrt(free['mse']):.2f}."
+    if inside < _LOW_COVERAGE * checked.height:
+        words += (
+            f" The intervals held only {inside / checked.height:.0%} of the time, so read them as too narrow."
+        )
     if error["n"] < _FEW:
         words += " So few models give only a rough check."
     return words, figures
@@ -113,11 +121,6 @@ def _trust(run: Run, checked: pl.DataFrame) -> tuple[str, list[Figure]]:
 
 def _predictions(answer: pl.DataFrame, tasks: list[pl.DataFrame]) -> Section | None:
     targets = answer.filter(role="target")
-    charts = [
-        section(task["task"][0], "", *_task(task), folded=len(tasks) > _OPEN_TASKS and place > 0)
-        for place, task in enumerate(tasks[:_CHARTED_TASKS])
-    ]
-    missing = targets.filter(pl.col("prediction").is_null())["model"].unique(maintain_order=True).to_list()
     numbers = table(
         targets,
         model="Model",
@@ -138,13 +141,8 @@ def _predictions(answer: pl.DataFrame, tasks: list[pl.DataFrame]) -> Section | N
         "Predictions",
         "Each line is a 95% interval for a model's capability. References are the models whose capability "
         "was known beforehand, and the dashed line is the best of them.",
-        *(_task(tasks[0]) if len(tasks) == 1 else charts),
-        f"There is no prediction for {listed(missing)}." if missing else None,
-        *(
-            f"{flag.capitalize()}: {listed(_flagged(targets, flag))}. {meaning}"
-            for flag, meaning in wording.FLAGS.items()
-            if flag in wording.flags_in(targets)
-        ),
+        *panels([(task["task"][0], _task(task)) for task in tasks[:MAX_PANELS]]),
+        terms(wording.cautions(targets)),
         _steadiness(targets),
         fold("Every prediction, with its chance of beating the best reference", numbers),
         fold("How far each prediction moves when evidence is dropped", steadiness),
@@ -155,15 +153,10 @@ def _predictions(answer: pl.DataFrame, tasks: list[pl.DataFrame]) -> Section | N
     )
 
 
-def _flagged(targets: pl.DataFrame, flag: str) -> list[str]:
-    marked = targets.filter(pl.col("flag").str.split("; ").list.contains(flag))
-    return marked["model"].unique(maintain_order=True).to_list()
-
-
-def _task(task: pl.DataFrame) -> list[Any]:
+def _task(task: pl.DataFrame) -> Chart | None:
     targets = plots.points(task.filter(role="target"), "model", "prediction", prefix="", truth="truth")
     plot = plots.against_references(targets, task.filter(role="reference"))
-    return [chart(f"Predictions {task['task'][0]}".strip(), plot)]
+    return chart(f"Predictions {task['task'][0]}".strip(), plot)
 
 
 def _steadiness(targets: pl.DataFrame) -> str:
@@ -192,20 +185,24 @@ def _protocols(run: Run, backtest: bool) -> Section | None:
     if errors is None or by_task is None:
         return None
     errors, manifest = setups(errors).sort("mse"), run.manifest
-    kind = pl.when(pl.col("protocol").is_in(wording.BASELINES)).then(pl.lit("Reads no transcript"))
+    kind = pl.when(pl.col("protocol").is_in(wording.BASELINES)).then(pl.lit("Baseline"))
     headline = (pl.col("protocol") == manifest.headline) & (pl.col("judge") == manifest.headline_judge)
     series = pl.when(headline).then(pl.lit("The answer above")).otherwise(kind).fill_null("Other protocol")
     rows = plots.points(errors, "setup", "ratio", series=series)
+    used = {*errors["protocol"], *errors["judge"]}
     by_task = by_task.with_columns(TASK).sort("task", "mse")
     compared = by_task.filter(headline | pl.col("protocol").is_in(wording.BASELINES))
     tasks = plots.intervals(plots.points(compared, "task", "mse", series="protocol"), "Mean squared error")
     return section(
         "Protocols against the baselines",
-        f"A protocol is a way to predict. Left of the dashed line, it beats guessing the references' mean, "
+        "A protocol is a way to predict. Left of the dashed line, it beats guessing the references' mean, "
         f"on the {'new models' if backtest else 'references'}. "
-        f"The answer above uses {manifest.headline}, which was fixed before any result was seen.",
+        f"The answer above uses “{manifest.headline}”, which was fixed before any result was seen.",
         chart("Protocols", plots.intervals(rows, RATIO, rule=1, log=True)),
-        fold("What each protocol does", terms(wording.PROTOCOLS, [*errors["protocol"], *errors["judge"]])),
+        fold(
+            "What each protocol does",
+            terms({name: words for name, words in wording.PROTOCOLS.items() if name in used}),
+        ),
         fold("Errors, tests and coverage", table(errors, **_ERRORS)),
         fold(
             "Error by period and domain",

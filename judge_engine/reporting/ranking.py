@@ -3,12 +3,22 @@
 import polars as pl
 
 from judge_engine.reporting import plots, wording
-from judge_engine.reporting.outline import Answer, Part, chart, estimate, fold, section, table, terms
+from judge_engine.reporting.outline import (
+    MAX_PANELS,
+    Answer,
+    Chart,
+    chart,
+    estimate,
+    fold,
+    panels,
+    section,
+    table,
+    terms,
+)
 from judge_engine.reporting.wording import FLAG, count, listed
 from judge_engine.runs import FULL, Run
 
-_OPEN_BOARDS = 2
-_CHARTED_BOARDS = 24
+_NAMED_BOARDS = 4
 _STRENGTH = "Strength, in log-odds"
 _COLUMNS = {
     "model": "Model",
@@ -28,26 +38,22 @@ def ranking(run: Run) -> Answer | None:
     boards = boards.with_columns(FLAG, board=name).sort("board", maintain_order=True)
     full = boards.filter(variant=FULL)
     each = full.partition_by("board")
-    charts = [
-        section(board["board"][0], "", *_board(board), folded=len(each) > _OPEN_BOARDS and place > 0)
-        for place, board in enumerate(each[:_CHARTED_BOARDS])
-    ]
     leaderboard = section(
         "Leaderboard",
         "A lead of 1 in strength means that the judge prefers a model's work about 73% of the time. "
         "Each line is a 95% interval. This is the judge's preference, which need not be capability.",
-        *(_board(each[0]) if len(each) == 1 else charts),
-        terms(wording.FLAGS, wording.flags_in(full)),
+        *panels([(board["board"][0], _board(board)) for board in each[:MAX_PANELS]]),
+        terms(wording.cautions(full)),
         fold("Every model's figures", table(full, **_COLUMNS)),
     )
     varied = [
         fold(board["board"][0] or "Strength in each variant", _variants(board), table(board, **_COLUMNS))
-        for board in boards.partition_by("board")[:_CHARTED_BOARDS]
+        for board in boards.partition_by("board")[:MAX_PANELS]
         if board["variant"].n_unique() > 1
     ]
     ablations = section("Ablations", "The same models, ranked on other views of their transcripts.", *varied)
     figures = [("Models ranked", f"{full['model'].n_unique():,}", f"on {count(len(each), 'leaderboard')}")]
-    return Answer([_leader(board) for board in each[: 2 * _OPEN_BOARDS]], figures, [leaderboard, ablations])
+    return Answer([_leader(board) for board in each[:_NAMED_BOARDS]], figures, [leaderboard, ablations])
 
 
 def _leader(board: pl.DataFrame) -> str:
@@ -55,7 +61,8 @@ def _leader(board: pl.DataFrame) -> str:
     if board["component"].n_unique() > 1:
         return f"No model leads{where}: they fall into groups that were never compared with each other."
     top = board.row(0, named=True)
-    lead = f"{top['model']} ranks first of {board.height}{where}, winning {top['win_rate']:.0%} of its comparisons."
+    lead = f"{top['model']} ranks first of {board.height}{where}"
+    lead += f", winning {top['win_rate']:.0%} of its comparisons."
     if top["low"] is None:
         return f"{lead} There are too few items to say how sure that is."
     rivals = board[1:].filter(pl.col("high") >= top["low"])["model"].to_list()
@@ -64,11 +71,11 @@ def _leader(board: pl.DataFrame) -> str:
     return f"{lead} Its interval overlaps with {listed(rivals)}, so the lead is not settled."
 
 
-def _board(board: pl.DataFrame) -> list[Part | None]:
+def _board(board: pl.DataFrame) -> Chart | None:
     rows = plots.points(board, "model", "strength", prefix="", series=pl.format("Group {}", "component"))
-    return [chart(f"Leaderboard {board['board'][0]}".strip(), plots.intervals(rows, _STRENGTH, rule=0))]
+    return chart(f"Leaderboard {board['board'][0]}".strip(), plots.intervals(rows, _STRENGTH, rule=0))
 
 
-def _variants(board: pl.DataFrame) -> Part | None:
+def _variants(board: pl.DataFrame) -> Chart | None:
     rows = plots.points(board, "model", "strength", prefix="", series="variant")
     return chart(f"Ablations {board['board'][0]}".strip(), plots.intervals(rows, _STRENGTH, rule=0))

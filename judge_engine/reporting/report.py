@@ -10,7 +10,7 @@ from judge_engine.reporting.predictions import predictions
 from judge_engine.reporting.ranking import ranking
 from judge_engine.reporting.scores import scores
 from judge_engine.reporting.wording import count, dollars, listed
-from judge_engine.runs import Run
+from judge_engine.runs import Run, Summary
 
 _JOBS = {
     "backtest": ("How well transcripts predict capability", predictions),
@@ -69,29 +69,25 @@ def _cost(run: Run, simulated: list[str]) -> Figure:
 
 
 def _notices(run: Run, simulated: list[str]) -> Iterator[Notice]:
-    summary, withheld = run.summary, run.manifest.without_reasoning
-    if simulated:
-        who = (
-            "The judge is"
-            if len(run.manifest.judges) == len(simulated) == 1
-            else f"Of the judges, {listed(simulated)} {'is' if len(simulated) == 1 else 'are'}"
-        )
+    judges, withheld = run.manifest.judges.keys(), run.manifest.without_reasoning
+    if judges and judges <= set(simulated):
+        who = "The judge is" if len(judges) == 1 else "The judges are"
         yield "Simulation.", f"{who} simulated, so these figures say nothing about real judges or models."
-    if summary.status != "complete":
-        # The summary's own reasons may quote a provider, so they are only looked at.
-        failed = sum(summary.failed.values())
-        done = f"Of {count(summary.planned, 'planned judgment')}, {summary.judged:,} are usable and {failed:,} failed."
-        if any(reason.startswith("This was a pilot") for reason in summary.reasons):
-            yield "Pilot.", f"This was a trial of the judge, too small for results. {done}"
-        else:
-            why = {"over_budget": "It stopped at its budget.", "interrupted": "It was interrupted."}
-            yield (
-                "Partial run.",
-                f"{why.get(summary.status, 'It is not complete.')} {done} Any result below may change.",
-            )
+    elif simulated:
+        yield "Simulation.", f"Figures that rest on {listed(simulated)} are simulated, and prove nothing."
+    if run.summary.status != "complete":
+        yield _status(run.summary)
     if withheld:
         where = f" in {listed(withheld)}" if any(withheld) else ""
-        yield (
-            "Reasoning left out.",
-            f"Some models withheld their reasoning, so all were judged without it{where}.",
-        )
+        yield "Reasoning left out.", f"Some models withheld theirs, so all were judged without it{where}."
+
+
+def _status(summary: Summary) -> Notice:
+    """In our own words, since the summary's reasons may quote a provider."""
+    failed = sum(summary.failed.values())
+    done = f"Of {count(summary.planned, 'planned judgment')}, {summary.judged:,} are usable"
+    done += f" and {failed:,} failed." if failed else "."
+    if any(reason.startswith("This was a pilot") for reason in summary.reasons):
+        return "Pilot.", f"This was a trial of the judge, which gives no results. {done}"
+    why = {"over_budget": "It stopped at its budget.", "interrupted": "It was interrupted."}
+    return "Partial run.", f"{why.get(summary.status, 'It is not complete.')} {done} Results may change."

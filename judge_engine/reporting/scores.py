@@ -63,7 +63,8 @@ def _verdict(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
         return f"The most common label is “{label}”, on {share:.0%} of the transcripts."
     ranked = rows.sort("mean", "model").select("model", "mean", "low", "high").rows()
     lowest, highest = (
-        f"{with_interval(*row[1:], _form(asked))} for {row[0]}" for row in (ranked[0], ranked[-1])
+        f"{with_interval(mean, low, high, _form(asked))} for {model}"
+        for model, mean, low, high in (ranked[0], ranked[-1])
     )
     what = "mean score" if asked["scale"] else "share of yes"
     scale = ", on a scale from {:g} to {:g}".format(*asked["scale"]) if asked["scale"] else ""
@@ -84,7 +85,7 @@ def _correction(whole: dict[str, Any], asked: dict[str, Any]) -> str:
 def _criterion(
     run: Run, every: pl.DataFrame, rows: pl.DataFrame, asked: dict[str, Any], prefix: str
 ) -> Section | None:
-    name, judge, form = rows["criterion"][0], rows["judge"][0], "~g" if asked["scale"] else ".0%"
+    name, judge, form = rows["criterion"][0], rows["judge"][0], plots.PLAIN if asked["scale"] else ".0%"
 
     def plot(title: str, means: pl.DataFrame, series: str) -> Part | None:
         if rows["label"].count() and series != "label":
@@ -123,7 +124,7 @@ def _criterion(
         else None,
         section(
             "Differences between models",
-            "Each pair is compared on the items that both have. The adjusted p allows for testing every pair.",
+            "Each pair is compared on shared items. The adjusted p allows for testing every pair.",
             table(
                 None if differences is None else differences.sort("p", nulls_last=True),
                 model="Model",
@@ -162,8 +163,8 @@ def _trusted(run: Run, judge: str) -> Section | None:
     unit = "Cost in dollars" if priced else "Characters read"
     return section(
         "Against trusted labels",
-        "Some transcripts have labels that you trust. They show how far the judge is off, and correct its mean, "
-        "provided that they were drawn at random. Alpha is 1 for perfect agreement with them and 0 for chance.",
+        "Some transcripts have labels that you trust. They show how far the judge is off, and correct "
+        "its mean, provided that they were drawn at random. Alpha is 1 at perfect agreement and 0 at chance.",
         *charts,
         table(agreement, judge="Judge", **_AGREEMENT),
         chart("Agreement against cost", plots.against_cost(costs, unit, "Agreement (alpha)", log=False))

@@ -25,17 +25,17 @@ PROTOCOLS = {
 BASELINES = ("baseline", "best_reference", "time_trend")
 
 FLAGS = {
-    "above references": "It looks stronger than every reference, so its prediction is an extrapolation.",
-    "below references": "It looks weaker than every reference, so its prediction is an extrapolation.",
-    "unlike references": "Its transcripts differ from all the references', so the fit may not carry over.",
-    "first with reasoning": "It reasons and no reference does, so the fit may not carry over.",
-    "weak signal": "The evidence does not clearly track the references, so it stays near their mean.",
-    "no evidence": "It has no usable evidence, and so no prediction.",
-    "disconnected": "Too few judgments link it to the other models to put them all on one scale.",
-    "unbeaten": "It never lost, so its strength could be any amount higher.",
-    "winless": "It never won, so its strength could be any amount lower.",
-    "regularised": "Some models never beat the rest, so the fit pulls strengths in to keep them finite.",
-    "one item": "It was judged on a single item, which says little about others.",
+    "above references": "Looks stronger than every reference, so the prediction is an extrapolation",
+    "below references": "Looks weaker than every reference, so the prediction is an extrapolation",
+    "unlike references": "Writes unlike any reference, so the fit may not carry over",
+    "first with reasoning": "Reasons while no reference does, so the fit may not carry over",
+    "weak signal": "The evidence does not clearly track the references, so the prediction hedges",
+    "no evidence": "Has no usable evidence, and so no prediction",
+    "disconnected": "Too few judgments link the models to put them all on one scale",
+    "unbeaten": "Never lost, so its strength could be any amount higher",
+    "winless": "Never won, so its strength could be any amount lower",
+    "regularised": "Some models never beat the rest, so the fit pulls strengths in to keep them finite",
+    "one item": "Was judged on a single item, which says little about others",
 }
 
 FAILURES = {
@@ -70,8 +70,13 @@ def setups(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(SETUP if several else pl.col("protocol").alias("setup"))
 
 
-def flags_in(rows: pl.DataFrame) -> set[str]:
-    return {flag for flags in rows["flag"].drop_nulls() for flag in flags.split("; ")}
+def cautions(rows: pl.DataFrame) -> dict[str, str]:
+    """Each flag that some `model` has, in words, with the models that have it."""
+    flagged = rows.select("model", pl.col("flag").str.split("; ")).explode("flag").drop_nulls()
+    models = flagged.group_by("flag", maintain_order=True).agg(pl.col("model").unique(maintain_order=True))
+    return {
+        flag.capitalize(): f"{FLAGS.get(flag, 'Flagged')}: {listed(names)}." for flag, names in models.rows()
+    }
 
 
 def without_folders(text: str) -> str:
