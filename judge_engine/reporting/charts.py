@@ -1,21 +1,24 @@
 """One look for every chart, in a page or saved for a paper."""
 
 from pathlib import Path
-from typing import Any
-
-import altair as alt
+from typing import TYPE_CHECKING, Any
 
 from judge_engine.errors import InputError
+
+if TYPE_CHECKING:
+    import altair as alt
+
+Spec = dict[str, Any]
+"""Vega-Lite, or a part of it."""
 
 # Okabe and Ito's colours, which stay distinct under every common form of colour blindness.
 BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
 INK, MUTED, GREY, FAINT, WASH = "#1c2430", "#566171", "#9aa3af", "#e6e9ed", "#f5f7f9"
 PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)
 
-VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 _LABELS = {"labelColor": MUTED, "labelFontSize": 12, "titleColor": MUTED, "titleFontSize": 12}
-THEME: dict[str, Any] = {
+THEME: Spec = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "background": "white",
     "view": {"stroke": None, "continuousWidth": 640, "continuousHeight": 300, "step": 20},
@@ -28,27 +31,31 @@ THEME: dict[str, Any] = {
     "legend": _LABELS | {"symbolOpacity": 1, "titleFontWeight": "normal", "orient": "top", "labelLimit": 220},
     "header": _LABELS | {"labelColor": INK, "labelFontWeight": "bold", "labelAnchor": "start"},
     "title": {"anchor": "start", "color": INK, "fontSize": 14},
-    "range": {"category": PALETTE, "heatmap": {"scheme": "viridis"}, "ramp": {"scheme": "viridis"}},
+    "range": {"category": list(PALETTE), "heatmap": {"scheme": "viridis"}, "ramp": {"scheme": "viridis"}},
 }
 
 
-def chart_spec(chart: alt.TopLevelMixin) -> dict[str, Any]:
+def chart_spec(chart: "alt.TopLevelMixin | Spec") -> Spec:
     """The chart as themed Vega-Lite with its data inline. Altair's global theme is left alone."""
+    if isinstance(chart, dict):
+        return chart | {"config": THEME}
+    import altair as alt
+
     with alt.data_transformers.enable("default", max_rows=None), alt.theme.enable("none"):
         # Validation walks every row of data, and only finds our own mistakes: the browser tests do that.
         spec = chart.to_dict(validate=False)
     return spec | {"config": THEME | spec.get("config", {})}
 
 
-def save_chart(chart: alt.TopLevelMixin, path: str | Path) -> None:
+def save_chart(chart: "alt.TopLevelMixin | Spec", path: str | Path) -> None:
     """Save as SVG or PNG, by the file's suffix."""
     import vl_convert
 
     path, spec = Path(path), chart_spec(chart)
     match path.suffix.lower():
         case ".svg":
-            path.write_bytes(vl_convert.vegalite_to_svg(spec, VEGA_LITE, allowed_base_urls=[]).encode())
+            path.write_bytes(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode())
         case ".png":
-            path.write_bytes(vl_convert.vegalite_to_png(spec, VEGA_LITE, scale=3, allowed_base_urls=[]))
+            path.write_bytes(vl_convert.vegalite_to_png(spec, scale=3, allowed_base_urls=[]))
         case _:
             raise InputError(f"Cannot save a chart as {path.name}. End the name with .svg or .png.")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import altair as alt
 import polars as pl
+
+from judge_engine.reporting.charts import Spec
 
 MAX_ROWS = 400
 """A table shows so many rows. The run folder has the rest."""
@@ -21,7 +22,7 @@ Figure = tuple[str, str, str]
 @dataclass(frozen=True, slots=True)
 class Chart:
     title: str
-    plot: alt.TopLevelMixin
+    plot: Spec
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,7 @@ def fold(title: str, *parts: Part | None) -> Section | None:
     return section(title, "", *parts, folded=True)
 
 
-def chart(title: str, plot: alt.TopLevelMixin | None) -> Chart | None:
+def chart(title: str, plot: Spec | None) -> Chart | None:
     return None if plot is None else Chart(title, plot)
 
 

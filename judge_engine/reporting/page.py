@@ -9,17 +9,14 @@ from datetime import date
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 import msgspec
 import platformdirs
 from markupsafe import Markup
 
+from judge_engine.reporting.charts import chart_spec
 from judge_engine.tables import replacing
-
-if TYPE_CHECKING:
-    import altair as alt
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -65,7 +62,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": _show, "json": _json, "spec": _spec}
+    environment.filters |= {"show": _show, "json": _json, "spec": lambda chart: _json(chart_spec(chart))}
     return environment
 
 
@@ -90,12 +87,6 @@ def _json(value: object) -> Markup:
     return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
 
 
-def _spec(chart: "alt.TopLevelMixin") -> Markup:
-    from judge_engine.reporting.charts import chart_spec
-
-    return _json(chart_spec(chart))
-
-
 def _asset(name: str) -> Markup:
     return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
 
@@ -108,17 +99,16 @@ def _hashes(sources: Sequence[str]) -> str:
 @cache
 def _vega() -> Markup:
     """Vega, Vega-Lite and Vega-Embed. Bundling them takes over a second, so the bundle is kept on disk."""
-    import vl_convert
-
-    from judge_engine.reporting.charts import VEGA_LITE
 
     home = Path(
         os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine")
     ).expanduser()
-    kept = home / f"vega-{version('vl-convert-python')}-{VEGA_LITE}.js"
+    kept = home / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):
         return Markup(kept.read_text(encoding="utf-8"))
-    bundle = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    import vl_convert
+
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     with suppress(OSError):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(kept) as partial:

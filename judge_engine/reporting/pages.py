@@ -1,10 +1,14 @@
-"""The pages and charts of a run folder. Altair is imported only once they are asked for."""
+"""The pages and charts of a run folder."""
 
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from judge_engine.errors import JudgeEngineError
+from judge_engine.reporting.charts import Spec, chart_spec, save_chart
+from judge_engine.reporting.judgments import write_browser
 from judge_engine.reporting.page import write_page
+from judge_engine.reporting.report import outline
 from judge_engine.runs import REPORT, Run
 
 if TYPE_CHECKING:
@@ -15,44 +19,41 @@ _NAME_CHARS = 60
 
 def write_pages(run: Run) -> Path:
     """Build the report and the judgment browser from the folder alone, and return the report's path."""
-    from judge_engine.reporting.judgments import write_browser
-    from judge_engine.reporting.report import outline
-
-    write_browser(run)
-    report = outline(run)
+    report, path = outline(run), run.path / REPORT
     write_page(
-        run.path / REPORT,
-        "report.html",
-        title=report.title,
-        styles=["report.css"],
-        report=report,
-        job=run.manifest.job,
+        path, "report.html", title=report.title, styles=["report.css"], report=report, job=run.manifest.job
     )
-    return run.path / REPORT
+    write_browser(run)
+    return path
 
 
-def report_charts(run: Run) -> "dict[str, alt.TopLevelMixin]":
-    """The report's Altair charts in its order, by names such as `predicted-against-true`."""
-    from judge_engine.reporting.charts import THEME
-    from judge_engine.reporting.report import outline
+def report_charts(run: Run) -> "dict[str, alt.LayerChart]":
+    """The report's charts in its order, as Altair charts, by names such as `predicted-against-true`."""
+    import altair as alt
 
-    charts: dict[str, alt.TopLevelMixin] = {}
-    for section in outline(run).sections:
-        for chart in section.charts():
-            name = re.sub(r"[^a-z0-9]+", "-", chart.title.lower())[:_NAME_CHARS].strip("-") or "chart"
-            charts[f"{name}-{len(charts) + 1}" if name in charts else name] = chart.plot.configure(**THEME)
-    return charts
+    return {name: alt.LayerChart.from_dict(chart_spec(spec)) for name, spec in _named(run).items()}
 
 
 def save_charts(
     run: Run, form: Literal["svg", "png"] = "svg", folder: str | Path | None = None
 ) -> list[Path]:
     """Save each of the report's charts in `folder`, which is `charts` in the run folder unless given."""
-    from judge_engine.reporting.charts import save_chart
+    folder = Path(folder or run.path / "charts")
+    charts = {folder / f"{name}.{form}": spec for name, spec in _named(run).items()}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, spec in charts.items():
+            save_chart(spec, path)
+    except OSError as error:
+        raise JudgeEngineError(f"Cannot save charts in {folder}: {error.strerror or error}.") from error
+    return list(charts)
 
-    charts, folder = report_charts(run), Path(folder or run.path / "charts")
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{name}.{form}" for name in charts]
-    for chart, path in zip(charts.values(), paths, strict=True):
-        save_chart(chart, path)
-    return paths
+
+def _named(run: Run) -> dict[str, Spec]:
+    """A title may hold a domain's name, so only its letters and digits reach a file's."""
+    charts: dict[str, Spec] = {}
+    for section in outline(run).sections:
+        for chart in section.charts():
+            name = re.sub(r"[^a-z0-9]+", "-", chart.title.lower())[:_NAME_CHARS].strip("-")
+            charts[f"{name}-{len(charts) + 1}" if name in charts else name] = chart.plot
+    return charts

@@ -1,25 +1,26 @@
-"""The few shapes of chart that the report needs. Users' names stay in the data, never in a specification.
+"""The few shapes of chart that the report needs, each None when there is nothing to draw.
 
-Each returns None when there is nothing to draw.
+They are plain Vega-Lite: every run ends by building them, and Altair would double what that costs.
+Users' names stay in the data, and never enter a field's name or an expression.
 """
 
 from typing import Any
 
-import altair as alt
 import polars as pl
 
-from judge_engine.reporting.charts import BLUE, GREY, MUTED, ORANGE, PALETTE
+from judge_engine.reporting.charts import BLUE, GREY, MUTED, ORANGE, PALETTE, Spec
 
 MAX_ROWS = 150
 """A chart with a row for each name shows the first so many."""
-
 PLAIN = ",.3~r"
 
 _SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down", "triangle-left")
-_ROW = alt.Y("name:N", sort=None, title=None)
-_HEADROOM = 10
 _ENDS = ("value", "low", "high")
-_DASHED: dict[str, Any] = {"color": MUTED, "strokeDash": [4, 3]}
+_HEADROOM = 10
+_ROW = {"field": "name", "type": "nominal", "sort": None, "title": None}
+_LINE = {"type": "rule", "strokeWidth": 2, "color": BLUE, "opacity": 0.55}
+_FAINT_LINE = {"type": "rule", "color": BLUE, "opacity": 0.25}
+_DASHED = {"color": MUTED, "strokeDash": [4, 3]}
 
 
 def points(
@@ -32,141 +33,177 @@ def points(
 
 def intervals(
     rows: pl.DataFrame, title: str, *, rule: float | None = None, log: bool = False, form: str = PLAIN
-) -> alt.LayerChart | None:
+) -> Spec | None:
     """A dot and a line for each `name`. Rows of one name are told apart by `series`."""
     rows, extent = _first_names(_drawable(rows, log))
     if rows.is_empty():
         return None
-    base = alt.Chart(rows).encode(y=_ROW, tooltip=_tooltip(rows, form), **_series(rows))
-    step = _step(rows)
+    shared, step = {"y": _ROW, "tooltip": _tooltip(rows, form)} | _series(rows), _step(rows)
     if "series" in rows and rows.drop_nulls("low")["name"].is_duplicated().any():
-        base = base.encode(yOffset=alt.YOffset("series:N", sort=None, scale=alt.Scale(paddingOuter=0.6)))
+        shared["yOffset"] = {"field": "series", "scale": {"domain": _names(rows), "paddingOuter": 0.6}}
         step = 14 + 10 * rows["series"].n_unique()
-    x = alt.X("value:Q", title=title, **_axis(rows, log, form, rule))
-    lines = base.mark_rule(strokeWidth=2, color=BLUE, opacity=0.55).encode(x="low:Q", x2="high:Q")
-    layers = [base.mark_point().encode(x=x, **_series(rows, "shape")), lines, *_rule("x", rule)]
-    return alt.LayerChart(layer=layers, title=extent, height=step * rows["name"].n_unique())
+    x = _number("value", title, form) | (_logarithmic(rows, rule) if log else {})
+    layers = [_layer("point", **shared, **_series(rows, "shape"), x=x), _layer(_LINE, **shared, **_span("x"))]
+    return _chart(rows, *layers, *_rule("x", rule), title=extent, height=step * rows["name"].n_unique())
 
 
-def against_references(targets: pl.DataFrame, references: pl.DataFrame) -> alt.LayerChart | None:
+def against_references(targets: pl.DataFrame, references: pl.DataFrame) -> Spec | None:
     """The targets' intervals and any `truth`, and a row that marks each reference's `truth`."""
     targets, extent = _first_names(_drawable(targets, log=False))
     if targets.is_empty():
         return None
-    marks = pl.concat(
-        [
-            references.select(
-                "model", name=pl.lit("All references"), value="truth", series=pl.lit("Reference")
-            ),
-            targets.select("name", *_ENDS, model="name", series=pl.lit("Predicted")),
-            targets.select("name", model="name", value="truth", series=pl.lit("True")).drop_nulls(),
-        ],
-        how="diagonal",
+    kinds = {
+        "Reference": references.select("model", name=pl.lit("All references"), value="truth"),
+        "Predicted": targets.select("name", *_ENDS, model="name"),
+        "True": targets.select("name", model="name", value="truth").drop_nulls(),
+    }
+    rows = pl.concat([own.with_columns(series=pl.lit(kind)) for kind, own in kinds.items()], how="diagonal")
+    shared = {"y": _ROW, "tooltip": _tooltip(rows.drop("name"))}
+    looks = _series(rows, "color", (GREY, BLUE, ORANGE)) | _series(rows, "shape", ("square", *_SHAPES[:2]))
+    x = _number("value", "Capability")
+    return _chart(
+        rows,
+        _layer(_LINE, **shared, **_span("x") | {"x": x | {"field": "low"}}),
+        _layer("point", **shared, **looks, x=x),
+        *_rule("x", max(references["truth"])),
+        title=extent,
+        height=_step(rows) * (targets.height + 1),
     )
-    kinds = marks["series"].unique(maintain_order=True).to_list()
-    base = alt.Chart(marks).encode(y=_ROW, tooltip=_tooltip(marks.drop("name"), PLAIN))
-    dots = base.mark_point().encode(
-        x=alt.X("value:Q", title="Capability", **_axis(marks, False, PLAIN)),
-        color=alt.Color("series:N", title=None, scale=alt.Scale(domain=kinds, range=[GREY, BLUE, ORANGE])),
-        shape=alt.Shape(
-            "series:N", title=None, scale=alt.Scale(domain=kinds, range=["square", *_SHAPES[:2]])
-        ),
-    )
-    lines = base.mark_rule(strokeWidth=2, color=BLUE, opacity=0.55)
-    lines = lines.encode(x=alt.X("low:Q", title="Capability"), x2="high:Q")
-    layers = [lines, dots, *_rule("x", max(references["truth"]))]
-    return alt.LayerChart(layer=layers, title=extent, height=_step(marks) * (targets.height + 1))
 
 
-def against_truth(rows: pl.DataFrame, title: str) -> alt.LayerChart | None:
+def against_truth(rows: pl.DataFrame, title: str) -> Spec | None:
     """Predictions over their `truth`, with the diagonal on which a perfect one lies."""
     rows = rows.drop_nulls(["value", "truth"])
     if rows.is_empty():
         return None
-    base = alt.Chart(rows).encode(
-        x=alt.X("truth:Q", title=title, scale=alt.Scale(zero=False, padding=16), axis=alt.Axis(tickCount=6)),
-        tooltip=_tooltip(rows, PLAIN),
-        **_series(rows),
-    )
-    y = alt.Y(
-        "value:Q", title="Predicted capability", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=6)
-    )
+    x, y = _number("truth", title), _number("value", "Predicted capability")
     both = [*rows["truth"], *rows["value"]]
-    diagonal = alt.Chart(pl.DataFrame({"truth": [min(both), max(both)]})).mark_line(**_DASHED)
-    layers = [
-        base.mark_point().encode(y=y, **_series(rows, "shape")),
-        base.mark_rule(color=BLUE, opacity=0.25).encode(y="low:Q", y2="high:Q"),
-        diagonal.encode(x="truth:Q", y="truth:Q"),
-    ]
-    return alt.LayerChart(layer=layers, width=640, height=360)
+    diagonal = pl.DataFrame({"truth": [min(both), max(both)]}).with_columns(value="truth")
+    line = _layer({"type": "line"} | _DASHED, x=x, y=y) | _data(diagonal)
+    return _chart(rows, *_upright(rows, x, y), line, width=640, height=360)
 
 
-def curves(rows: pl.DataFrame, x_title: str, y_title: str) -> alt.LayerChart | None:
+def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) -> Spec | None:
+    """Values over their `cost`. A stepped line joins the rows that are `efficient`."""
+    rows = _drawable(rows, log).drop_nulls("cost")
+    if rows.is_empty():
+        return None
+    x = _number("cost", cost_title, ".3~s" if max(rows["cost"]) > 1e4 else PLAIN)
+    x["scale"] = {"type": "sqrt", "padding": 14, "nice": False}
+    y = _number("value", title) | (_logarithmic(rows) if log else {})
+    layers = _upright(rows, x, y)
+    if "efficient" in rows:
+        steps = _layer({"type": "line", "interpolate": "step-after"} | _DASHED, x=x, y=y)
+        layers.append(steps | _data(rows.filter("efficient").select("cost", "value")))
+    return _chart(rows, *layers, height=340)
+
+
+def curves(rows: pl.DataFrame, x_title: str, y_title: str) -> Spec | None:
     """A ratio with its band over the steps in `name`, for each `series`."""
     rows = _drawable(rows, log=True)
     if rows.is_empty():
         return None
     # One wild draw would otherwise flatten every line.
-    rows = rows.with_columns(pl.col("high").clip(upper_bound=_HEADROOM * pl.col("value").max().clip(1)))
-    steps = alt.X("name:O", sort=None, title=x_title, axis=alt.Axis(labelAngle=0))
-    base = alt.Chart(rows).encode(x=steps, **_series(rows))
-    y = alt.Y("value:Q", title=y_title, **_axis(rows, True, PLAIN, 1))
-    layers = [
-        base.mark_point().encode(
-            y=y, tooltip=_tooltip(rows.drop("high", "low"), PLAIN), **_series(rows, "shape")
-        ),
-        base.mark_line().encode(y=y),
-        base.mark_area(opacity=0.1).encode(y="low:Q", y2="high:Q"),
+    rows = rows.with_columns(pl.col("high").clip(upper_bound=_HEADROOM * max(1, *rows["value"])))
+    shared = {"x": _ROW | {"title": x_title, "axis": {"labelAngle": 0}}} | _series(rows)
+    y = _number("value", y_title) | _logarithmic(rows, 1)
+    return _chart(
+        rows,
+        _layer("point", **shared, **_series(rows, "shape"), y=y, tooltip=_tooltip(rows.drop("low", "high"))),
+        _layer("line", **shared, y=y),
+        _layer({"type": "area", "opacity": 0.1, "color": BLUE}, **shared, **_span("y")),
         *_rule("y", 1),
-    ]
-    return alt.LayerChart(layer=layers, width=640, height=260)
-
-
-def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) -> alt.LayerChart | None:
-    """Values over their `cost`. A stepped line joins the rows that are `efficient`."""
-    rows = _drawable(rows, log).drop_nulls("cost")
-    if rows.is_empty():
-        return None
-    x = alt.X(
-        "cost:Q", title=cost_title, scale=alt.Scale(type="sqrt", padding=14), axis=alt.Axis(tickCount=6)
+        width=640,
+        height=260,
     )
-    y = alt.Y("value:Q", title=title, **_axis(rows, log, PLAIN))
-    base = alt.Chart(rows).encode(x=x, tooltip=_tooltip(rows, PLAIN), **_series(rows))
-    layers = [
-        base.mark_point().encode(y=y, **_series(rows, "shape")),
-        base.mark_rule(color=BLUE, opacity=0.25).encode(y="low:Q", y2="high:Q"),
-    ]
-    if "efficient" in rows:
-        best = alt.Chart(rows.filter("efficient").select("cost", "value"))
-        layers.append(best.mark_line(interpolate="step-after", **_DASHED).encode(x=x, y=y))
-    return alt.LayerChart(layer=layers, height=340)
 
 
-def bars(rows: pl.DataFrame, title: str, form: str) -> alt.Chart | None:
+def bars(rows: pl.DataFrame, title: str, form: str) -> Spec | None:
     """A bar for each `name`, stacked by `series`."""
     rows, extent = _first_names(rows.filter(pl.col("value") > 0))
     if rows.is_empty():
         return None
-    stacked = rows.with_row_index("order")
-    plot: alt.Chart = alt.Chart(
-        stacked, title=extent, height=(_step(rows) + 4) * rows["name"].n_unique()
-    ).mark_bar()
-    return plot.encode(
-        x=alt.X("value:Q", title=title, axis=alt.Axis(format=form, tickCount=5)),
-        y=_ROW,
-        order="order:Q",
-        tooltip=_tooltip(rows, form),
-        **_series(rows, alone=True),
-    )
+    x = _number("value", title, form) | {"scale": {"zero": True}}
+    looks = _series(rows, always=True)
+    layer = _layer("bar", **looks, x=x, y=_ROW, order={"field": "order"}, tooltip=_tooltip(rows, form))
+    height = (_step(rows) + 4) * rows["name"].n_unique()
+    return _chart(rows.with_row_index("order"), layer, title=extent, height=height)
+
+
+def _chart(rows: pl.DataFrame, *layers: Spec, **properties: object) -> Spec:
+    return _data(rows) | {"layer": list(layers)} | properties
+
+
+def _data(rows: pl.DataFrame) -> Spec:
+    return {"data": {"values": rows.to_dicts()}}
+
+
+def _layer(mark: object, **encoding: object) -> Spec:
+    return {"mark": mark, "encoding": encoding}
+
+
+def _upright(rows: pl.DataFrame, x: Spec, y: Spec) -> list[Spec]:
+    """Dots with vertical intervals."""
+    shared = {"x": x, "tooltip": _tooltip(rows)} | _series(rows)
+    return [
+        _layer("point", **shared, **_series(rows, "shape"), y=y),
+        _layer(_FAINT_LINE, **shared, **_span("y")),
+    ]
+
+
+def _rule(channel: str, at: float | None) -> list[Spec]:
+    line = _layer({"type": "rule"} | _DASHED, **{channel: {"field": "value", "type": "quantitative"}})
+    return [] if at is None else [line | {"data": {"values": [{"value": at}]}}]
+
+
+def _span(channel: str) -> Spec:
+    return {channel: {"field": "low", "type": "quantitative"}, f"{channel}2": {"field": "high"}}
+
+
+def _number(field: str, title: str, form: str = PLAIN) -> Spec:
+    scale, axis = {"zero": False, "nice": False, "padding": 16}, {"format": form, "tickCount": 6}
+    return {"field": field, "type": "quantitative", "title": title, "scale": scale, "axis": axis}
+
+
+def _logarithmic(rows: pl.DataFrame, rule: float | None = None) -> Spec:
+    """A log scale with round ticks, fewer the more powers of ten it spans."""
+    values = [value for value in (rule, *(each for end in _ENDS for each in rows[end])) if value]
+    low, high = min(values) / 1.3, max(values) * 1.3
+    leads = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 500 else (1,)
+    ticks = [tick for power in range(-12, 13) for lead in leads if low <= (tick := lead * 10**power) <= high]
+    return {
+        "scale": {"type": "log", "domain": [low, high], "nice": False},
+        "axis": {"format": PLAIN, "values": ticks, "labelOverlap": True},
+    }
+
+
+def _series(
+    rows: pl.DataFrame, channel: str = "color", looks: tuple[str, ...] = (), *, always: bool = False
+) -> Spec:
+    """Series differ in shape as well as colour, so that they survive printing in grey."""
+    if "series" not in rows or not (always or rows["series"].n_unique() > 1):
+        return {}
+    scale = {"domain": _names(rows), "range": list(looks or (PALETTE if channel == "color" else _SHAPES))}
+    return {channel: {"field": "series", "type": "nominal", "title": None, "scale": scale}}
+
+
+def _names(rows: pl.DataFrame) -> list[str]:
+    return rows["series"].unique(maintain_order=True).to_list()
+
+
+def _tooltip(rows: pl.DataFrame, form: str = PLAIN) -> list[Spec]:
+    number = {"type": "quantitative", "format": ".1%" if "%" in form else PLAIN}
+    return [
+        {"field": name} | (number if dtype.is_numeric() else {"type": "nominal"})
+        for name, dtype in rows.schema.items()
+    ]
 
 
 def _first_names(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     """The rows that fit, and a title that says so if some do not."""
-    names = rows["name"].n_unique()
-    kept = rows.filter(
-        pl.col("name").is_in(rows["name"].unique(maintain_order=True).head(MAX_ROWS).implode())
-    )
-    return kept, f"The first {MAX_ROWS} of {names:,}" * (names > MAX_ROWS)
+    names = rows["name"].unique(maintain_order=True)
+    kept = rows.filter(pl.col("name").is_in(names.head(MAX_ROWS).implode()))
+    return kept, f"The first {MAX_ROWS} of {len(names):,}" * (len(names) > MAX_ROWS)
 
 
 def _drawable(rows: pl.DataFrame, log: bool) -> pl.DataFrame:
@@ -178,39 +215,3 @@ def _drawable(rows: pl.DataFrame, log: bool) -> pl.DataFrame:
 
 def _step(rows: pl.DataFrame) -> int:
     return 24 if rows["name"].n_unique() <= 30 else 16
-
-
-def _axis(rows: pl.DataFrame, log: bool, form: str, rule: float | None = None) -> dict[str, Any]:
-    if not log:
-        return {
-            "scale": alt.Scale(zero=False, nice=False, padding=16),
-            "axis": alt.Axis(format=form, tickCount=6),
-        }
-    values = [value for value in (rule, *(each for end in _ENDS for each in rows[end])) if value]
-    low, high = min(values) / 1.3, max(values) * 1.3
-    leads = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 500 else (1,)
-    ticks = [tick for power in range(-12, 13) for lead in leads if low <= (tick := lead * 10**power) <= high]
-    axis = alt.Axis(format=form, values=ticks, labelOverlap=True)
-    return {"scale": alt.Scale(type="log", domain=[low, high], nice=False), "axis": axis}
-
-
-def _series(rows: pl.DataFrame, channel: str = "color", *, alone: bool = False) -> dict[str, Any]:
-    """Series differ in shape as well as colour, so that they survive printing in grey."""
-    if "series" not in rows or rows["series"].n_unique() < (1 if alone else 2):
-        return {}
-    names = rows["series"].unique(maintain_order=True).to_list()
-    scale = {"domain": names, "range": PALETTE if channel == "color" else _SHAPES}
-    return {channel: {"field": "series", "type": "nominal", "title": None, "scale": scale}}
-
-
-def _rule(channel: str, at: float | None) -> list[alt.Chart]:
-    line: alt.Chart = alt.Chart(pl.DataFrame({"value": [at]})).mark_rule(**_DASHED)
-    return [] if at is None else [line.encode(**{channel: "value:Q"})]
-
-
-def _tooltip(rows: pl.DataFrame, form: str) -> list[dict[str, str]]:
-    number = {"type": "quantitative", "format": ".1%" if "%" in form else PLAIN}
-    return [
-        {"field": name} | (number if dtype.is_numeric() else {"type": "nominal"})
-        for name, dtype in rows.schema.items()
-    ]

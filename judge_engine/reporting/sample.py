@@ -34,7 +34,10 @@ def sample(run: Run) -> Sample:
     total, notable = scan.select(pl.len()).collect().item(), _notable(run)
     picks = _picks(scan, total, notable)
     parts = [
-        scan.slice(stretch * _STRETCH_ROWS, _STRETCH_ROWS).collect()[own["row"] % _STRETCH_ROWS].hstack(own)
+        scan.slice(stretch * _STRETCH_ROWS, _STRETCH_ROWS)
+        .collect()[own["row"] % _STRETCH_ROWS]
+        .pipe(_detached)
+        .hstack(own)
         for (stretch,), own in picks.group_by(_STRETCH, maintain_order=True)
     ]
     rows = pl.concat([scan.clear().collect().hstack(picks.clear()), *parts]).sort("turn")
@@ -49,6 +52,11 @@ def sample(run: Run) -> Sample:
         number: texts[number] for number in rows["texts"].explode().drop_nulls().unique(maintain_order=True)
     }
     return Sample(rows.sort("row").join(notable, on="id", how="left", maintain_order="left"), held, total)
+
+
+def _detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy. Rows picked from a frame would keep all of its text in memory."""
+    return pl.read_ipc(rows.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())
 
 
 def _picks(scan: pl.LazyFrame, total: int, notable: pl.DataFrame) -> pl.DataFrame:
