@@ -6,7 +6,13 @@ from .engine.maintenance import prune_cache as prune_cache
 from .errors import InputError as InputError
 from .errors import JudgeEngineError as JudgeEngineError
 from .examples import example as example
+from .protocols.estimate import Reading as Reading
+from .protocols.estimate import calibrated as calibrated
+from .protocols.predict import Protocol as Protocol
 from .protocols.predict import register_protocol as register_protocol
+from .providers.records import ProviderError as ProviderError
+from .providers.records import Reply as Reply
+from .providers.records import Usage as Usage
 from .providers.registry import register_provider as register_provider
 from .reporting.pages import report_charts as report_charts
 from .reporting.pages import save_charts as save_charts
@@ -16,6 +22,7 @@ from .runs import open_run as open_run
 from .saturation.analysis import Saturation as Saturation
 from .saturation.settings import SaturationSettings as SaturationSettings
 from .simulation.server import serving as serving
+from .stats.calibration import Signal as Signal
 from .study.describe import describe as describe
 from .study.init import init as init
 from .study.loading import load_study as load_study
@@ -30,4 +37,6 @@ from .study.settings import Study as Study
 from .transcripts.corpus import corpus_from as corpus_from
 from .transcripts.corpus import open_corpus as open_corpus
 from .transcripts.readers.registry import register_reader as register_reader
+from .transcripts.records import Message as Message
+from .transcripts.records import Transcript as Transcript
 from .transcripts.settings import ReadSettings as ReadSettings

@@ -23,7 +23,7 @@ PREDICTIONS = "predictions.csv"
 LEADERBOARD = "leaderboard.csv"
 REPORT = "report.html"
 BROWSER = "judgments.html"
-LEDGER = "ledger.db"
+LEDGER = "ledger.json"
 TABLES = "tables"
 
 SIMULATED = " (simulated)"

@@ -70,8 +70,12 @@ class RunSettings(BaseModel):
     """How many times each group is judged."""
     budget_usd: NonNegativeFloat | None = None
     """The most that the run folder may cost, over all its resumes."""
-    cache: str = "cache"
+    cache: Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)] = (
+        "cache"
+    )
     """Where replies are kept: a folder, or `valkey://host:port/0`."""
+    scheduler: Annotated[str, StringConstraints(min_length=1)] | None = None
+    """A Dask scheduler's address. Its workers read the logs and send the calls. Needs a cache in Valkey."""
     max_unusable: Annotated[float, Field(ge=0, le=1)] = 0.05
     """The share of judgments that may fail in a complete run."""
     interval_width: PositiveFloat | None = None
@@ -129,6 +133,13 @@ class ExperimentSettings(BaseModel):
             raise ValueError(f"{part!r} is not a channel or a third. {suggest(part, [*CHANNELS, *THIRDS])}")
         return parts
 
+    @field_validator("distance")
+    @classmethod
+    def _apart(cls, distances: tuple[int, ...]) -> tuple[int, ...]:
+        if 0 in distances:
+            raise ValueError("a distance of 0 would make the targets their own references")
+        return distances
+
 
 class Study(BaseModel):
     """A whole study file. `load_study` makes one."""
@@ -151,4 +162,18 @@ class Study(BaseModel):
                 raise ValueError(f"The name of [judges.{name}] is reserved. Choose another.")
             if judge.api == "embeddings":
                 raise ValueError(f"[judges.{name}] is an embedding model. Put it under [embeddings].")
+        return self
+
+    @model_validator(mode="after")
+    def _workers_can_share(self) -> Self:
+        if self.run.scheduler and "://" not in self.run.cache:
+            raise ValueError(
+                '[run] scheduler needs a cache that workers share: cache = "valkey://host:port/0".'
+            )
+        if self.run.scheduler and any(
+            each and each.batch for each in (*self.judges.values(), self.embeddings)
+        ):
+            raise ValueError(
+                "A batch waits at the provider, and needs no workers. Remove `batch` or `scheduler`."
+            )
         return self

@@ -1,0 +1,66 @@
+"""The manual's examples run, its links lead somewhere, and its generated pages are current."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import judge_engine
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_first_study_runs_as_written(tmp_path):
+    (tmp_path / "transcripts").symlink_to(ROOT / "transcripts")
+    script = "".join(blocks(ROOT / "docs/first-study.md", "sh"))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert judge_engine.open_run(tmp_path / "runs/later").predictions["model"].n_unique() == 4
+
+
+def test_the_python_page_runs_as_written(tmp_path):
+    script = "".join(blocks(ROOT / "docs/python.md", "python"))
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_f21_the_notebook_calls_the_engine_from_two_cells(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/notebook.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    assert notebook.cells[-1].outputs[0].text == "complete 0 True\n"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_settings_are_valid_and_links_resolve(page):
+    for block in blocks(page, "toml"):
+        judge_engine.load_study({"data": {"transcripts": "logs"}}, **tomllib.loads(block))
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / target).exists(), target
+        assert not anchor or anchor in anchors(page.parent / target if target else page), anchor
+
+
+def test_generated_pages_are_current():
+    for name, write in runpy.run_path(ROOT / "docs/generate.py")["PAGES"].items():
+        assert (ROOT / "docs" / name).read_text() == write(), "run python docs/generate.py"
+
+
+def test_every_package_ships_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("judge_engine/**/*.py")}
+    assert found <= set(listed)
