@@ -49,8 +49,8 @@ def commands():
     lines = [
         NOTICE,
         "# Commands\n",
-        "Results go to stdout and progress to stderr. The exit code is 0 when complete, 1 when incomplete or\n"
-        "failed, 2 for bad input and 130 when interrupted.",
+        "Results go to stdout and progress to stderr. The exit code is 0 when complete, 1 when incomplete\n"
+        "or failed, 2 for bad input and 130 when interrupted.",
     ]
 
     def describe(name, command):
@@ -59,7 +59,8 @@ def commands():
                 describe(f"{name} {word}".strip(), each)
             return
         lines.append(
-            f"\n## `{name}`\n\n{inspect.cleandoc(command.help)}\n\n| Argument | Default | Meaning |\n|---|---|---|"
+            f"\n## `{name}`\n\n{inspect.cleandoc(command.help)}\n\n"
+            "| Argument | Default | Meaning |\n|---|---|---|"
         )
         for given in command.params:
             names = given.opts if given.param_type_name == "option" else [given.metavar or given.name.upper()]

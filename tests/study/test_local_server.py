@@ -1,4 +1,4 @@
-"""A real model behind llama.cpp's server. It is far too small to judge: this checks the wire, and honest reports.
+"""A real model behind llama.cpp. It is far too small to judge: this checks the wire, and honest reports.
 
 Opt in with JUDGE_ENGINE_TEST_GGUF set to SmolLM2-135M-Instruct as a GGUF file, and `llama-server` on PATH.
 """
