@@ -5,7 +5,7 @@ import polars as pl
 from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Section, chart, estimate, fold, section, table
 from judge_engine.reporting.predictions import RATIO
-from judge_engine.reporting.wording import BASELINES, setups
+from judge_engine.reporting.wording import BASELINES, listed, setups
 from judge_engine.runs import CHOSEN, FULL, Run
 
 _CURVES = {
@@ -35,11 +35,28 @@ _GROUPS = {
     },
 }
 _ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut like ", "_": " "}
-_SWEEP = {"mse": ("Mean squared error", ".3f"), **estimate("ratio", "÷ baseline"), "draws": "Draws"}
+_SWEEP = {
+    "mse": ("Mean squared error", ".3f"),
+    **estimate("ratio", "÷ baseline"),
+    "draws": "Draws",
+    "unpredicted": ("Left to the baseline", ".0%"),
+}
+_UNITS = {
+    "cost_usd": ("Cost in dollars", ",.3f"),
+    "chars": ("Characters read", ",.0f"),
+    "judgments": ("Judgments", ",.0f"),
+}
 
 
 def experiments(run: Run) -> list[Section | None]:
-    return [_ablations(run), _frontier(run), _sweeps(run), _target_groups(run), _error_model(run)]
+    return [
+        _ablations(run),
+        _frontier(run),
+        _judges(run),
+        _sweeps(run),
+        _target_groups(run),
+        _error_model(run),
+    ]
 
 
 def _charted(rows: pl.DataFrame) -> pl.DataFrame:
@@ -62,23 +79,37 @@ def _ablations(run: Run) -> Section | None:
         "mse": ("Mean squared error", ".3f"),
         "full_mse": ("With the full text", ".3f"),
         **estimate("ratio", "Ratio"),
+        "baseline_ratio": ("÷ baseline", ".2f"),
         "difference_p": ("p", ".3f"),
     }
     return section(
         "Ablations",
         "Which part of a transcript carries the signal? Right of the dashed line, predictions got worse "
         "when the text was changed. A line that crosses it shows no clear effect.",
+        _effects(drawn.filter(protocol=run.manifest.headline)),
         chart("Ablations", plots.intervals(points, "Error ÷ error with the full text", rule=1, log=True)),
         fold("Errors and tests", table(rows, **columns)),
         fold("By domain", table(run.table("ablations_by_domain"), **columns)),
     )
 
 
+def _effects(rows: pl.DataFrame) -> str:
+    if rows.is_empty():
+        return ""
+    clear = {"raised": rows.filter(pl.col("ratio_low") > 1), "lowered": rows.filter(pl.col("ratio_high") < 1)}
+    found = [
+        f"These clearly {effect} the error of “{own['protocol'][0]}”: {listed(own['view'].to_list()).lower()}."
+        for effect, own in clear.items()
+        if own.height
+    ]
+    return " ".join(found) or f"No change had a clear effect on the error of “{rows['protocol'][0]}”."
+
+
 def _frontier(run: Run) -> Section | None:
     rows, choice = run.table("frontier"), run.table("frontier_choice")
     if rows is None or choice is None:
         return None
-    unit, form = ("Cost in dollars", ",.3f") if rows["unit"][0] == "cost_usd" else ("Characters read", ",.0f")
+    unit, form = _UNITS[rows["unit"][0]]
     points = plots.points(
         setups(rows), "setup", "mse", variant="variant", cost="cost", efficient="efficient", series="protocol"
     )
@@ -108,7 +139,8 @@ def _sweeps(run: Run) -> Section | None:
     parts = []
     for name in sweeps["experiment"].unique(maintain_order=True):
         rows = (by_domain if name == "transfer" else sweeps).filter(pl.col("experiment").is_in([name, FULL]))
-        rows = rows.filter(pl.col("protocol") != "baseline")
+        varied = rows.filter(pl.col("protocol") != "baseline", experiment=name)
+        rows = rows.join(varied, on=["judge", "protocol"], how="semi", maintain_order="left")
         if name in _CURVES:
             (title, steps), guide = _CURVES[name], ""
             unchanged = str(settings[name]) if name in ("list_size", "easy_top", "distance") else "all"
@@ -138,8 +170,26 @@ def _sweeps(run: Run) -> Section | None:
     return section(
         "Sweeps and controls",
         "Does the result hold when one thing changes? Errors are given as a share of the baseline's, "
-        "so under 1 is a gain. Bands hold the middle 95% of random draws, where there are any.",
+        "so under 1 is a gain. A band holds the middle 95% of random draws or, with one draw, is a "
+        "95% interval. A very high one is cut short.",
         *parts,
+    )
+
+
+def _judges(run: Run) -> Section | None:
+    if (rows := run.table("judges_against_chosen")) is None:
+        return None
+    points = plots.points(rows, "judge", "ratio", series="protocol")
+    return section(
+        "Choice of judge",
+        "The answer uses the judge that predicts the references best. "
+        "Left of the dashed line, another judge, or the ensemble of all, did better.",
+        chart("Choice of judge", plots.intervals(points, "Error ÷ the chosen judge's", rule=1, log=True)),
+        fold(
+            "Which was chosen, and the errors",
+            table(run.table("judge_choice"), judge="Chosen", lomo_mse="Error on the references"),
+            table(rows, mse=("Mean squared error", ".3f"), **estimate("ratio", "÷ the chosen judge's")),
+        ),
     )
 
 

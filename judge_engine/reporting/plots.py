@@ -123,11 +123,14 @@ def bars(rows: pl.DataFrame, title: str, form: str) -> Spec | None:
     rows, extent = _first_names(rows.filter(pl.col("value") > 0))
     if rows.is_empty():
         return None
-    x = _number("value", title, form) | {"scale": {"zero": True}}
+    # Stacked here, because Vega's own stacking fails on a name such as "constructor".
+    high = pl.col("value").cum_sum().over("name")
+    stacked = rows.with_columns(high=high, low=high - pl.col("value"))
+    x = _number("low", title, form) | {"scale": {"zero": True}}
     looks = _series(rows, always=True)
-    layer = _layer("bar", **looks, x=x, y=_ROW, order={"field": "order"}, tooltip=_tooltip(rows, form))
+    layer = _layer("bar", **looks, **_span("x") | {"x": x}, y=_ROW, tooltip=_tooltip(rows, form))
     height = (_step(rows) + 4) * rows["name"].n_unique()
-    return _chart(rows.with_row_index("order"), layer, title=extent, height=height)
+    return _chart(stacked, layer, title=extent, height=height)
 
 
 def _chart(rows: pl.DataFrame, *layers: Spec, **properties: object) -> Spec:

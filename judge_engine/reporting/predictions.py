@@ -115,7 +115,7 @@ def _trust(run: Run, checked: pl.DataFrame) -> tuple[str, list[Figure]]:
             f" The intervals held only {inside / checked.height:.0%} of the time, so read them as too narrow."
         )
     if error["n"] < _FEW:
-        words += " So few models give only a rough check."
+        words += " With so few models, this is only a rough check."
     return words, figures
 
 
@@ -211,8 +211,4 @@ def _protocols(run: Run, backtest: bool) -> Section | None:
         )
         if by_task["task"].n_unique() > 1
         else None,
-        fold(
-            "Which judge was chosen",
-            table(run.table("judge_choice"), judge="Judge", lomo_mse="Error on references"),
-        ),
     )

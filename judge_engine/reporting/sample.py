@@ -17,7 +17,7 @@ _STRETCHES = 8
 """Replies are most of the file, so a sample is drawn from a few stretches of it and the rest stay unread."""
 
 _TRANSCRIPT = ("criterion", "model", "benchmark", "item_id", "attempt")
-_STRETCH = (pl.col("row") // _STRETCH_ROWS).alias("stretch")
+
 _FAILED = pl.col("failure").is_not_null()
 
 
@@ -32,15 +32,7 @@ class Sample:
 def sample(run: Run) -> Sample:
     scan = run.scan(JUDGMENTS)
     total, notable = scan.select(pl.len()).collect().item(), _notable(run)
-    picks = _picks(scan, total, notable)
-    parts = [
-        scan.slice(stretch * _STRETCH_ROWS, _STRETCH_ROWS)
-        .collect()[own["row"] % _STRETCH_ROWS]
-        .pipe(_detached)
-        .hstack(own)
-        for (stretch,), own in picks.group_by(_STRETCH, maintain_order=True)
-    ]
-    rows = pl.concat([scan.clear().collect().hstack(picks.clear()), *parts]).sort("turn")
+    rows = _read(scan, _picks(scan, total, notable)).sort("turn")
     rows = rows.with_columns(texts=pl.concat_list("frame", "shown").list.drop_nulls())
     # The known lengths, which err low, spare reading texts that could never fit.
     rows = _within_limit(rows, _known_sizes(rows))
@@ -54,9 +46,15 @@ def sample(run: Run) -> Sample:
     return Sample(rows.sort("row").join(notable, on="id", how="left", maintain_order="left"), held, total)
 
 
-def _detached(rows: pl.DataFrame) -> pl.DataFrame:
-    """A copy. Rows picked from a frame would keep all of its text in memory."""
-    return pl.read_ipc(rows.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())
+def _read(scan: pl.LazyFrame, picks: pl.DataFrame) -> pl.DataFrame:
+    """The picked rows, read a stretch at a time."""
+    parts = [scan.clear().collect().hstack(picks.clear())]
+    for (stretch,), own in picks.group_by(pl.col("row") // _STRETCH_ROWS):
+        rows = scan.slice(stretch * _STRETCH_ROWS, _STRETCH_ROWS).collect()[own["row"] % _STRETCH_ROWS]
+        # Without a true copy, they would keep all the text of their stretch in memory.
+        copy = pl.read_ipc(rows.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())
+        parts.append(copy.hstack(own))
+    return pl.concat(parts)
 
 
 def _picks(scan: pl.LazyFrame, total: int, notable: pl.DataFrame) -> pl.DataFrame:
@@ -66,7 +64,7 @@ def _picks(scan: pl.LazyFrame, total: int, notable: pl.DataFrame) -> pl.DataFram
     stretches = -(-total // _STRETCH_ROWS)
     starts = sorted({step * stretches // _STRETCHES * _STRETCH_ROWS for step in range(_STRETCHES)})
     # The same transcripts in another order have the same draw, and so are picked together.
-    draw = pl.col("item_id").hash() ^ pl.col("chars").list.sum().hash()
+    draw = pl.struct("benchmark", "item_id", pl.col("models").list.sort()).hash()
     ordinary = pl.concat(
         scan.slice(start, _STRETCH_ROWS)
         .with_row_index("row", start)

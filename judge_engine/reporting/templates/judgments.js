@@ -96,7 +96,7 @@
     return make(
       "div",
       { className: j.ranks && winners(j).includes(position) ? "best" : "" },
-      make("h3", {}, `${label(j, position)}: ${j.models[position]} `, make("span", { className: "muted" }, facts.join(", "))),
+      make("h3", {}, j.models.length > 1 && `${label(j, position)}: `, `${j.models[position]} `, make("span", { className: "muted" }, facts.join(", "))),
       j.shown && make("pre", { tabIndex: 0 }, texts[j.shown[position]]),
     );
   }
