@@ -1,10 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from servers import ValkeyServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -48,3 +50,20 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def start_valkey(tmp_path_factory):
+    pytest.importorskip("valkey", reason="needs the valkey extra")
+    program = shutil.which("valkey-server") or shutil.which("redis-server")
+    if program is None:
+        pytest.skip("needs valkey-server or redis-server on PATH")
+    servers = []
+
+    def start(*options):
+        servers.append(ValkeyServer(program, tmp_path_factory.mktemp("valkey"), options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()

@@ -98,7 +98,10 @@ class LocalLedger:
 def joined(local: Ledger, shared: Ledger, name: str) -> Iterator[None]:
     """Count a folder's own spending in a shared ledger, and afterwards the shared spending in the folder."""
     mirror = f"shared-{name}"
-    own_usd = local.total() - (local.balance(mirror) or 0.0)
+    mirrored_usd = local.balance(mirror) or 0.0
+    own_usd = local.total() - mirrored_usd
+    if shared.balance("folder") is None:  # A new server knows nothing of what was counted on the last one.
+        shared.post({"earlier": mirrored_usd})
     shared.post({"folder": own_usd})
     try:
         yield

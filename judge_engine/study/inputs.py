@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import polars as pl
@@ -16,6 +16,7 @@ from judge_engine.protocols.task import Item, Task
 from judge_engine.protocols.tasks import Tasks, build_tasks
 from judge_engine.providers.registry import make_provider
 from judge_engine.runs import CHOSEN, Job, Run, open_run
+from judge_engine.study.cluster import map_files
 from judge_engine.study.extending import extended_tasks
 from judge_engine.study.scoring import read_trusted, scoring_tasks
 from judge_engine.study.settings import Study
@@ -106,9 +107,10 @@ def gather(study: Study) -> Inputs:
     forms = [rubric_form(kind, rubric) for kind in comparisons or ["rubric"]] if rubric else []
 
     reading = ReadSettings(**{name: getattr(data, name) for name in ReadSettings.model_fields})
-    corpus = (
-        data.transcripts if isinstance(data.transcripts, Corpus) else open_corpus(data.transcripts, reading)
-    )
+    corpus = data.transcripts
+    if not isinstance(corpus, Corpus):
+        workers = partial(map_files, study.run.scheduler) if study.run.scheduler else None
+        corpus = open_corpus(corpus, reading, map_files=workers)
     models = None if data.models is None else read_models(data.models)
     rankings = {
         name: read_rankings(judge.file, corpus.index) for name, judge in study.judges.items() if judge.file

@@ -17,6 +17,7 @@ from judge_engine.judging.groups import Group
 from judge_engine.judging.recorded import as_judgments
 from judge_engine.reporting.pages import write_pages
 from judge_engine.runs import FULL, Run, Status, Summary
+from judge_engine.study.cluster import Cluster, open_engine
 from judge_engine.study.docket import Docket, Target
 from judge_engine.study.embedding import Chunk
 from judge_engine.study.fitting import Fitter
@@ -73,8 +74,7 @@ async def run_async(
     """
     planned = study if isinstance(study, Plan) else plan(study, out=out)
     inputs, folder = planned.prepared.inputs, Path(out)
-    settings = inputs.study.run
-    with claimed(folder, inputs), Engine(settings.cache, folder / runs.LEDGER, settings.budget_usd) as engine:
+    with claimed(folder, inputs), open_engine(inputs.study.run, folder) as engine:
         session = _Session(planned, folder, engine, detach)
         try:
             async with anyio.create_task_group() as background:
@@ -93,7 +93,7 @@ async def run_async(
 class _Session:
     """One invocation of a run."""
 
-    def __init__(self, planned: Plan, folder: Path, engine: Engine, detach: bool) -> None:
+    def __init__(self, planned: Plan, folder: Path, engine: Engine | Cluster, detach: bool) -> None:
         self._plan = planned
         self._prepared = planned.prepared
         self._inputs = planned.prepared.inputs
