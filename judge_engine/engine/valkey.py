@@ -4,6 +4,7 @@ Each step that reads and then writes is one script, and so atomic. Scripts go by
 """
 
 import os
+import re
 import secrets
 import threading
 import time
@@ -117,12 +118,17 @@ class _Server:
     def __init__(self, address: str) -> None:
         try:
             parts = urlsplit(address)
-            if parts.password is not None or "password" in parse_qs(parts.query):
+            # A password that holds / ? or # is not parsed as one, and its start would pass for the port.
+            stray = "@" in parts.path + parts.fragment or "@" in parts.query.partition("=")[0]
+            if parts.password is not None or stray or "password" in parse_qs(parts.query):
                 raise InputError(f"`cache` must not hold a password. Put it in {PASSWORD_VARIABLE}.")
             if set(parse_qs(parts.query)) - (_TLS_FILES if parts.scheme == "valkeys" else set()):
                 raise InputError(
                     f"`cache` takes no options but these, with TLS: {', '.join(sorted(_TLS_FILES))}."
                 )
+            # The client would take a missing host for this machine, and a misspelt database for number 0.
+            if not (parts.hostname and re.fullmatch(r"/?\d*", parts.path)):
+                raise ValueError
             self.place = f"Valkey at {parts.hostname}:{parts.port or 6379}"
             self._client: Any = valkey.Valkey.from_url(
                 address,
@@ -286,6 +292,8 @@ class ValkeyStore:
 
 def _check_settings(server: _Server) -> None:
     info = server.do("INFO")
+    if info.get("loading"):  # Meanwhile it reports that it does not persist.
+        raise UnavailableError(f"{server.place} is loading its data. Run again in a moment.")
     if (policy := info.get("maxmemory_policy")) != "noeviction":
         raise InputError(
             f"{server.place} may evict paid replies. Change `maxmemory-policy` from {policy} to noeviction."

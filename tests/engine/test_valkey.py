@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import anyio
@@ -29,10 +30,23 @@ def test_a_server_that_could_lose_replies_is_refused(start_valkey, options, sett
         Engine(start_valkey(*options).address)
 
 
+def test_a_server_that_is_loading_is_waited_for(start_valkey):
+    server = start_valkey("--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024")
+    with closing(open_store(server.address)) as store:
+        for number in range(1100):
+            store.replies.put_many({str(number): b"{}"})
+    server.kill()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.start)
+        with Engine(server.address, shared_ledger="run"):
+            pass
+
+
 def test_the_password_comes_from_the_environment_and_shows_nowhere(start_valkey, monkeypatch):
     address = start_valkey("--requirepass", "hunter2").address
     monkeypatch.setenv("VALKEY_PASSWORD", "hunter3")
-    for wrong in (address, address.replace("//", "//:hunter2@"), f"{address}?password=hunter2"):
+    within = [address.replace("//", f"//:{password}@") for password in ("hunter2", "1/hunter2", "1#hunter2")]
+    for wrong in (address, *within, f"{address}?password=hunter2"):
         with pytest.raises(InputError, match="VALKEY_PASSWORD") as raised:
             Engine(wrong)
         assert "hunter" not in str(raised.value)
@@ -63,6 +77,7 @@ def test_a_wrong_address_is_reported_at_once(start_valkey, cache):
         "valkey://127.0.0.1:port",
         f"redis://127.0.0.1:{server.port}",
         f"{server.address}?colour=red",
+        f"{server.address}db",
     ):
         with pytest.raises(InputError, match="`cache`"):
             Engine(wrong)
