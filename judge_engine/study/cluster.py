@@ -268,7 +268,7 @@ class Cluster:
             identity=judge.provider.identity,
             estimate=stream.estimate,
             detach=detach,
-            parcels=[Parcel.of(stream.name, position, call) for position, call in enumerate(calls)],
+            parcels=[Parcel.of(position, call) for position, call in enumerate(calls)],
         )
         future = self._scheduler.submit(judge_partition, pickle.dumps(partition))
         self._flights[future.key] = _Flight(future, stream, calls)

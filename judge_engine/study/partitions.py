@@ -15,7 +15,7 @@ from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, JudgeEngineError
 from judge_engine.judging.forms import Form
 from judge_engine.judging.groups import Group
-from judge_engine.providers.records import ProviderError, Request
+from judge_engine.providers.records import Provider, ProviderError, Quota, Reply, Request
 from judge_engine.providers.registry import make_provider
 from judge_engine.providers.settings import JudgeSettings
 
@@ -34,10 +34,31 @@ def give_order(stream: str, order: Order) -> None:
     _orders[stream] = order
 
 
+class _Obedient:
+    """A provider that stops its judge, as a refused key would, once there is an order for its stream."""
+
+    def __init__(self, provider: Provider, stream: str) -> None:
+        self._provider, self._stream = provider, stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._provider, name)
+
+    async def __aenter__(self) -> Self:
+        await self._provider.__aenter__()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self._provider.__aexit__(*exc_info)
+
+    async def complete(self, request: Request) -> tuple[Reply, Quota | None]:
+        if self._stream in _orders:
+            raise ProviderError("The judge was halted elsewhere.", action="stop_judge", kind="halted")
+        return await self._provider.complete(request)
+
+
 class Parcel(Struct, frozen=True, gc=False):
     """A `Call` that needs nothing from the coordinator's disk."""
 
-    stream: str
     position: int
     digest: bytes
     size: int
@@ -47,17 +68,15 @@ class Parcel(Struct, frozen=True, gc=False):
     reader: Callable[[str], object | None]
 
     @classmethod
-    def of(cls, stream: str, position: int, call: Any) -> Self:
+    def of(cls, position: int, call: Any) -> Self:
         """For a group, or a chunk to embed. Their texts are in a file, which cannot travel."""
         if isinstance(call, Group):
             reader = partial(_read_verdict, call.sitting.form, len(call.shown))
         else:
             reader = replace(call, texts=None).read
-        return cls(stream, position, call.digest, call.size, call.tokens, call.prefix, call.build(), reader)
+        return cls(position, call.digest, call.size, call.tokens, call.prefix, call.build(), reader)
 
     def build(self) -> Request:
-        if self.stream in _orders:
-            raise ProviderError("The judge was halted elsewhere.", action="stop_judge", kind="halted")
         return self.request
 
     def read(self, text: str) -> object | None:
@@ -109,7 +128,8 @@ def judge_partition(pickled: bytes) -> Receipt:
 
 
 async def _judge(partition: Partition, receipt: Receipt) -> None:
-    judge = Judge(partition.judge, make_provider(partition.settings), partition.settings)
+    provider: Any = _Obedient(make_provider(partition.settings), partition.stream)
+    judge = Judge(partition.judge, provider, partition.settings)
     if judge.provider.identity != partition.identity:
         raise InputError(
             f"Judge {judge.name!r} has another endpoint or other defaults than in the plan. "
@@ -125,8 +145,8 @@ async def _judge(partition: Partition, receipt: Receipt) -> None:
             async with anyio.create_task_group() as watched:
                 watched.start_soon(_watch, partition.stream, engine.tally, watched.cancel_scope)
                 for halt in await engine.run(work, receive, detach=partition.detach):
-                    # A halt that only follows an order must not be taken for its reason.
-                    receipt.halt = None if partition.stream in _orders else (halt.kind, halt.message)
+                    if partition.stream not in _orders:  # The coordinator knows the reason for its own.
+                        receipt.halt = halt.kind, halt.message
                 watched.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
+from subprocess import DEVNULL, PIPE
 
 import pytest
 from servers import DaskCluster, wait_until
@@ -14,6 +15,7 @@ from studies import all_solved, hosted
 
 import judge_engine
 from judge_engine import InputError, JudgeEngineError, open_run, serving
+from judge_engine.engine.limiter import BURST_S
 from judge_engine.simulation.service import Scripted
 
 PAIRS = {"protocols": ["baseline", "pairwise"]}
@@ -55,9 +57,9 @@ def add_workers(cluster, count):
 
 
 @contextmanager
-def started(study, out):
-    command = [sys.executable, "-m", "judge_engine", "run", study, "--out", out, "--yes"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+def started(study, out, options="--yes"):
+    command = [sys.executable, "-m", "judge_engine", "run", study, "--out", out, *options.split()]
+    with subprocess.Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -82,19 +84,27 @@ def alone(lab, server):
 
 
 def test_three_processes_pay_once_within_one_rate_limit(lab, start_valkey):
-    per_second, times = 100, []
-    with serving(
-        reply=lambda prompt: times.append(time.monotonic()) or f"VERDICT: {'AB'[len(times) % 2]}"
-    ) as server:
-        judge = hosted(server, requests_per_minute=60 * per_second)
+    per_second, times = 60, []
+
+    def reply(prompt):
+        """It depends on the order of arrival, so only shared replies can give equal predictions."""
+        times.append(time.monotonic())
+        return f"VERDICT: {'AB'[len(times) % 2]}"
+
+    with serving(reply=reply) as server, ExitStack() as stack:
+        judge = hosted(server, requests_per_minute=60 * per_second, concurrency=IN_FLIGHT)
         study = lab.study(judge, run=PAIRS | {"cache": start_valkey().address})
-        with ExitStack() as stack:
-            for process in [stack.enter_context(started(study, lab / name)) for name in "abc"]:
-                ended(process)
+        processes = [stack.enter_context(started(study, lab / name, "")) for name in "abc"]
+        assert all(any("[y/N]" in line for line in process.stderr) for process in processes)
+        for process in processes:
+            print("y", file=process.stdin, flush=True)
+        for process in processes:
+            ended(process)
     runs = [open_run(lab / name) for name in "abc"]
     assert server.calls == sum(run.summary.calls for run in runs) == CALLS
-    assert sum(run.summary.calls > 0 for run in runs) > 1
-    assert max(sum(start <= sent < start + 1 for sent in times) for start in times) <= 1.6 * per_second
+    assert all(run.summary.calls for run in runs)
+    busiest = max(sum(start <= sent < start + 1 for sent in times) for start in times)
+    assert busiest <= (1 + BURST_S) * per_second + 3 * IN_FLIGHT
     assert len({(run.path / "predictions.csv").read_bytes() for run in runs}) == 1
 
 
