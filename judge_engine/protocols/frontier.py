@@ -3,57 +3,61 @@
 import numpy as np
 import polars as pl
 
-from judge_engine.stats.irt import Floats
+from judge_engine.protocols.evaluation import SETUP
+from judge_engine.protocols.sweeps import errors, spending
+from judge_engine.stats.significance import RESAMPLES, Floats
 
-_SETUP = ["variant", "judge", "protocol"]
-_RESAMPLES = 2000
+_AMOUNTS = {"cost_usd": "${:,.2f}", "chars": "{:,.0f} characters read", "judgments": "{:,.0f} judgments"}
 _MIN_MODELS = 4
 
 
 def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each set-up's mean squared error and cost from an empty cache; and one row on which to choose.
+    """Each set-up's mean squared error and cost from an empty cache; and the one row to choose.
 
-    Cost is in dollars, or in characters read where the judges have no price. Bands resample the models.
-    Choosing and scoring on the same models flatters the choice. `optimism` is Efron's bootstrap estimate of
-    how much: the choice is made again on each resample, and scored both there and on all the models.
+    `fits` are as in `sweeps`. Only set-ups that ran on every task take part. Bands resample the models.
+    Choosing and scoring on the same models flatters the choice. `optimism` says by how much: the choice
+    is made again on each resample, and scored on the models which that resample left out.
     """
-    unit = "cost_usd" if fits["cost_usd"].sum() and not fits["cost_usd"].has_nulls() else "chars"
-    scored = fits.with_columns(error=(pl.col("prediction") - pl.col("truth")) ** 2).drop_nulls("error")
-    # A set-up that leaves some models unpredicted could look good by missing the hard ones.
-    cells = pl.struct("domain", "period", "model").n_unique()
-    scored = scored.filter(cells.over(_SETUP) == cells)
-    if scored.is_empty():
-        return pl.DataFrame(), pl.DataFrame()
-    costs = scored.group_by(*_SETUP, "domain", "period", "draw").agg(pl.col(unit).first())
-    costs = costs.group_by(*_SETUP, "domain", "period").agg(pl.col(unit).mean())
-    costs = costs.group_by(_SETUP).agg(cost=pl.col(unit).sum()).sort("cost", *_SETUP)
-    by_model = scored.group_by(*_SETUP, "model").agg(pl.col("error").mean()).sort("model")
-    lists = by_model.group_by(_SETUP).agg("error")
-    errors = np.array(costs.join(lists, on=_SETUP, maintain_order="left")["error"].to_list())
+    by_model = errors(fits).group_by(*SETUP, "model").agg(pl.col("error").mean()).sort("model")
+    setups = spending(fits).join(by_model.group_by(SETUP).agg("error"), on=SETUP)
+    repeated = (pl.col("protocol") == "baseline") & (pl.col("variant") != "full")
+    setups = setups.filter(~repeated, pl.col("tasks") == pl.col("tasks").max())
+    unit = _unit(setups)
+    setups = setups.sort(unit, *SETUP)
+    cost, error = setups[unit].to_numpy(), np.array(setups["error"].to_list())
 
-    models, cost = errors.shape[1], costs["cost"].to_numpy()
-    weights = (
-        np.random.default_rng(seed).multinomial(models, np.full(models, 1 / models), _RESAMPLES) / models
-    )
-    mse, resampled = errors.mean(axis=1), weights @ errors.T
+    models = error.shape[1]
+    weights = np.random.default_rng(seed).multinomial(models, np.full(models, 1 / models), RESAMPLES) / models
+    mse, resampled = error.mean(axis=1), weights @ error.T
     low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
-    efficient = [not np.any((cost <= own) & (mse < error)) for own, error in zip(cost, mse, strict=True)]
-    table = costs.with_columns(
-        unit=pl.lit(unit), mse=mse, mse_low=low, mse_high=high, efficient=pl.Series(efficient)
+    beaten = ((cost[:, None] <= cost) & (mse[:, None] < mse)).any(axis=0)
+    table = setups.select(
+        *SETUP, cost=unit, unit=pl.lit(unit), mse=mse, mse_low=low, mse_high=high, efficient=~beaten
     )
 
     pick, best = _cheapest(mse, cost, margin), int(mse.argmin())
-    picks = [_cheapest(draw, cost, margin) for draw in resampled]
-    optimism = float(np.mean(mse[picks] - resampled[range(_RESAMPLES), picks]))
     words = f"The cheapest set-up within {margin:.0%} of the lowest error is {_describe(table, pick)}."
     if pick != best:
         words += f" The lowest is {_describe(table, best)}."
+    optimism = None
     if models >= _MIN_MODELS:
-        words += (
-            f" It was chosen and scored on the same {models} models, which flatters it: "
-            f"on new ones, expect an error nearer {mse[pick] + max(optimism, 0):.3g}."
-        )
-    return table, table[pick].with_columns(margin=margin, optimism=optimism, advice=pl.lit(words))
+        picks = [_cheapest(draw, cost, margin) for draw in resampled]
+        optimism = max(float(error[picks][weights == 0].mean() - mse[pick]), 0)
+    words += " Choosing and scoring on the same models flatters the choice" + (
+        f", and {models} are too few to say how much."
+        if optimism is None
+        else f": on others than these {models}, expect an error nearer {mse[pick] + optimism:.3g}."
+    )
+    return table, table[pick].with_columns(
+        margin=margin, optimism=pl.lit(optimism, pl.Float64), advice=pl.lit(words)
+    )
+
+
+def _unit(setups: pl.DataFrame) -> str:
+    """The most telling measure of cost that every set-up has."""
+    if setups["cost_usd"].sum() and not setups["cost_usd"].has_nulls():
+        return "cost_usd"
+    return "judgments" if setups.filter(pl.col("judgments") > 0, chars=0).height else "chars"
 
 
 def _cheapest(mse: Floats, cost: Floats, margin: float) -> int:
@@ -64,7 +68,5 @@ def _cheapest(mse: Floats, cost: Floats, margin: float) -> int:
 def _describe(table: pl.DataFrame, row: int) -> str:
     setup = table.row(row, named=True)
     judge = f" with judge {setup['judge']}" * bool(setup["judge"])
-    amount = (
-        f"${setup['cost']:,.2f}" if setup["unit"] == "cost_usd" else f"{setup['cost']:,.0f} characters read"
-    )
+    amount = _AMOUNTS[setup["unit"]].format(setup["cost"])
     return f"{setup['protocol']}{judge} ({setup['variant']}), at an error of {setup['mse']:.3g} for {amount}"

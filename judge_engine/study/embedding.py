@@ -46,6 +46,7 @@ class Embedder:
         self._local: LocalEmbedder | None = None
         self._texts = Texts()
         self._vectors: dict[bytes, Vector] = {}
+        self._costs: dict[bytes, float | None] = {}
         if settings.provider == "local":
             self._local = LocalEmbedder(settings.model)
         else:
@@ -57,20 +58,23 @@ class Embedder:
             self.calls[text.digest] = Chunk(self._texts, text, text.digest, text.size, text.tokens)
 
     def receive(self, chunk: Chunk, outcome: Outcome) -> None:
+        self._costs[chunk.digest] = outcome.cost_usd
         if outcome.failure:
             self.failures += 1
         else:
             self._vectors[chunk.digest] = outcome.verdict
 
-    def vector(self, transcript: Transcript, view: View) -> Vector | None:
-        """None if the view leaves no text, or a chunk of it has no vector."""
+    def embedded(self, transcript: Transcript, view: View) -> tuple[Vector, float | None] | None:
+        """A vector and its cost in dollars. None if the view leaves no text, or a chunk has no vector."""
         texts: Sequence[Text] = self._chunks(transcript, view)
         for text in texts if self._local else []:
             if self._local and text.digest not in self._vectors:
                 self._vectors[text.digest] = self._local.embed([self._texts.read(text)])[0]
         if not texts or any(text.digest not in self._vectors for text in texts):
             return None
-        return pool([self._vectors[text.digest] for text in texts], [text.tokens for text in texts])
+        vector = pool([self._vectors[text.digest] for text in texts], [text.tokens for text in texts])
+        costs = [self._costs.get(text.digest, 0.0) for text in texts]
+        return vector, None if None in costs else sum(filter(None, costs))
 
     def _chunks(self, transcript: Transcript, view: View) -> list[Text]:
         text = render(transcript, view).text

@@ -1,96 +1,108 @@
-"""A tidy table for each family of experiments."""
+"""A tidy table for each family of experiments. `fits` are the rows on which error is measured."""
 
 import polars as pl
 
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols import evaluation
+from judge_engine.protocols.evaluation import SETUP
 from judge_engine.protocols.frontier import frontier
-from judge_engine.runs import FULL
+from judge_engine.protocols.sweeps import spending, sweep
+from judge_engine.runs import CHOSEN, FULL
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import ABLATIONS, SHARED, Grid
 
-_EXPERIMENT = pl.col("variant").str.split(":").list.first()
-_SETUP = ["variant", "judge", "protocol"]
-_BUDGETS = (FULL, "items", "fraction", "list_size")
+Tables = dict[str, pl.DataFrame]
+
+EXPERIMENT = pl.col("variant").str.split(":").list.first()
+_BUDGETS = ("items", "fraction", "list_size")
 
 
-def experiment_tables(
-    inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: list[str]
-) -> dict[str, pl.DataFrame]:
-    """`fits` are the rows on which error is measured."""
+def experiment_tables(inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: list[str]) -> Tables:
     asked, seed = inputs.study.experiments, inputs.study.task.seed
-    full, tables = fits.filter(variant=FULL), {}
-    ablated = fits.filter(
-        _EXPERIMENT.is_in(ABLATIONS) | (pl.col("variant") == SHARED), pl.col("protocol") != "baseline"
-    )
-    if ablated.height:
-        ablated = ablated.with_columns(pl.col("variant").replace(SHARED, FULL))
-        tables["ablations"] = evaluation.compare_variants(ablated, _SETUP, seed=seed)
-        tables["ablations_by_domain"] = evaluation.compare_variants(ablated, ["domain", *_SETUP], seed=seed)
-    swept = fits.filter(~_EXPERIMENT.is_in([*ABLATIONS, "sensitivity"]), pl.col("variant") != SHARED)
-    if swept["variant"].n_unique() > 1:
-        tables["sweeps"] = _sweeps(swept, [])
-        tables["sweeps_by_domain"] = _sweeps(swept, ["domain"])
-    if asked.items or asked.fraction or asked.list_size or len(inputs.judge_names) > 1:
-        options = swept.filter(_EXPERIMENT.is_in(_BUDGETS), pl.col("protocol").is_in(inputs.protocols))
-        tables["frontier"], tables["frontier_choice"] = frontier(options, margin=asked.margin, seed=seed)
-    if inputs.job == "backtest":
+    refused = {skip.variant for skip in grid.skipped}
+    is_view = EXPERIMENT.is_in(ABLATIONS) | (pl.col("variant") == SHARED)
+    full, swept = fits.filter(variant=FULL), fits.filter(~is_view, EXPERIMENT != "sensitivity")
+    paid = inputs.judge_names or "embeddings" in inputs.protocols
+    tables = _ablations(fits.filter(is_view), seed) | _sweeps(swept, seed) | _judges(full, seed)
+    if paid and (len(inputs.judge_names) > 1 or swept.filter(EXPERIMENT.is_in(_BUDGETS)).height):
+        tables |= _frontier(inputs, swept)
+    if asked.groups and "groups" not in refused:
         tables |= _target_groups(inputs, full)
     if asked.glm:
-        try:
-            fitted = evaluation.model_errors(full, seed=seed)
-        except NotComputableError as error:
-            notes.append(f"glm: {error}")
-        else:
-            tables |= {f"glm_{name}": getattr(fitted, name) for name in ("ratios", "contrasts", "spreads")}
-            notes.append(f"glm: {fitted.convergence}")
+        tables |= _error_model(full, seed, notes)
     return tables
 
 
-def _sweeps(fits: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    """Each variant's error and its ratio to the baseline's: the median over draws, and their middle 95%."""
-    target = ["domain", "period", "variant", "draw", "model"]
-    scored = fits.with_columns(error=(pl.col("prediction") - pl.col("truth")) ** 2).drop_nulls("error")
-    baseline = scored.filter(protocol="baseline").select(*target, baseline="error")
-    first = pl.struct("domain", "period").is_first_distinct()
-    draws = (
-        scored.join(baseline, on=target, maintain_order="left")
-        .group_by(*by, *_SETUP, "draw", maintain_order=True)
-        .agg(
-            mse=pl.col("error").mean(),
-            ratio=pl.col("error").mean() / pl.col("baseline").mean(),
-            cost_usd=pl.when(pl.col("cost_usd").null_count() == 0).then(
-                pl.col("cost_usd").filter(first).sum()
-            ),
-            chars=pl.col("chars").filter(first).sum(),
+def _ablations(fits: pl.DataFrame, seed: int) -> Tables:
+    """Each view against the full text, and against the baseline, on the `judgments` that all views share."""
+    fits = fits.with_columns(pl.col("variant").replace(SHARED, FULL))
+
+    def table(*by: str) -> pl.DataFrame:
+        keys = [*by, *SETUP]
+        changes = evaluation.compare_variants(fits.filter(pl.col("protocol") != "baseline"), keys, seed=seed)
+        gains = evaluation.evaluate(fits, keys, seed=seed).select(
+            *keys, pl.col("^ratio.*$").name.prefix("baseline_")
         )
-    )
-    bands = (
-        pl.col(name).quantile(quantile, "linear").alias(name + end)
-        for name in ("mse", "ratio")
-        for end, quantile in (("", 0.5), ("_low", 0.025), ("_high", 0.975))
-    )
-    return (
-        draws.group_by(*by, *_SETUP, maintain_order=True)
-        .agg(*bands, pl.col("cost_usd", "chars").mean(), draws=pl.len())
-        .select(
-            _EXPERIMENT.alias("experiment"), pl.col("variant").str.extract(":(.*)").alias("value"), pl.all()
-        )
-    )
+        counts = spending(fits, by).select(*keys, pl.col("judgments").cast(pl.Int64))
+        return changes.join(gains, on=keys).join(counts, on=keys).sort(keys)
+
+    return {"ablations": table(), "ablations_by_domain": table("domain")} if fits.height else {}
 
 
-def _target_groups(inputs: Inputs, full: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    by, tables, groups = ["judge", "protocol"], {}, []
+def _sweeps(fits: pl.DataFrame, seed: int) -> Tables:
+    if fits["variant"].n_unique() < 2:
+        return {}
+    names = EXPERIMENT.alias("experiment"), pl.col("variant").str.extract(":(.*)").alias("value")
+    return {
+        "sweeps": sweep(fits, seed=seed).select(*names, pl.all()),
+        "sweeps_by_domain": sweep(fits, ["domain"], seed=seed).select(*names, pl.all()),
+    }
+
+
+def _judges(full: pl.DataFrame, seed: int) -> Tables:
+    """Each judge and the ensemble, paired with the chosen judge as a variant is with `full`."""
+    if CHOSEN not in full["judge"]:
+        return {}
+    name = pl.format("judge:{}", "judge").replace(f"judge:{CHOSEN}", FULL)
+    judged = full.filter(pl.col("judge") != "").with_columns(variant=name, name="judge", judge=pl.lit(""))
+    paired = evaluation.compare_variants(judged, ["name", "protocol"], seed=seed)
+    return {"judges_against_chosen": paired.rename({"name": "judge", "full_mse": "chosen_mse"})}
+
+
+def _frontier(inputs: Inputs, fits: pl.DataFrame) -> Tables:
+    """The chosen judge is no set-up that one could buy: choosing it takes every judge's judgments."""
+    options = fits.filter(
+        EXPERIMENT.is_in([FULL, *_BUDGETS]),
+        pl.col("protocol").is_in([*inputs.protocols, "baseline"]),
+        pl.col("judge") != CHOSEN,
+    )
+    table, choice = frontier(options, margin=inputs.study.experiments.margin, seed=inputs.study.task.seed)
+    return {"frontier": table, "frontier_choice": choice}
+
+
+def _target_groups(inputs: Inputs, full: pl.DataFrame) -> Tables:
+    by, groups = ["judge", "protocol"], inputs.study.experiments.groups
     full = evaluation.above_best(full, inputs.tasks.tasks)
-    for name in inputs.study.experiments.groups:
-        rows, column = full, str(name)
-        if name == "above_best":
-            column = "above_best_bin"
-            tables["error_slope"] = evaluation.error_slope(full, name, by)
-        elif inputs.models is not None:
-            rows = full.join(inputs.models.select("model", name).drop_nulls().unique("model"), on="model")
-        else:
-            continue
-        compared = evaluation.compare_targets(rows, column, by).rename({column: "value"})
-        groups.append(compared.select(pl.lit(name).alias("group"), pl.all()).cast({"value": pl.String}))
-    return tables | ({"target_groups": pl.concat(groups)} if groups else {})
+    if inputs.models is not None:
+        kinds = inputs.models.group_by("model").agg(pl.col("reasoning", "open_weights").drop_nulls().first())
+        full = full.join(kinds, on="model", how="left")
+
+    def compared(group: str) -> pl.DataFrame:
+        column = "above_best_bin" if group == "above_best" else group
+        table = evaluation.compare_targets(full, column, by).rename({column: "value"})
+        return table.select(pl.lit(group).alias("group"), pl.all()).cast({"value": pl.String})
+
+    slope = {"error_slope": evaluation.error_slope(full, by=by)} if "above_best" in groups else {}
+    return {"target_groups": pl.concat(map(compared, dict.fromkeys(groups))), **slope}
+
+
+def _error_model(full: pl.DataFrame, seed: int, notes: list[str]) -> Tables:
+    try:
+        fitted = evaluation.model_errors(full, seed=seed)
+    except NotComputableError as error:
+        notes.append(f"glm: {error}")
+        return {}
+    check = fitted.convergence
+    converged = f"NUTS converged (R-hat {check.r_hat:.3f}, {check.effective_draws:.0f} effective draws)"
+    notes.append(f"glm: {check.warning or converged}.")
+    return {f"glm_{name}": getattr(fitted, name) for name in ("ratios", "contrasts", "spreads")}

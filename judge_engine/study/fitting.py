@@ -1,8 +1,9 @@
 """From judgments and transcripts to every protocol's predictions, in every variant."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -13,17 +14,21 @@ from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import Evidence
 from judge_engine.protocols.features import features
 from judge_engine.protocols.predict import PROTOCOLS, Fit, predict
+from judge_engine.protocols.task import Task
 from judge_engine.runs import FULL
 from judge_engine.study import trials
 from judge_engine.study.embedding import Embedder
-from judge_engine.study.inputs import ITEM, Inputs
+from judge_engine.study.inputs import ITEM, JUDGED, Inputs
+from judge_engine.study.remarks import Remark, Skip
 from judge_engine.study.trials import Trial
-from judge_engine.study.variants import ABLATIONS, SHARED, Grid, Skip, Variant
+from judge_engine.study.variants import ABLATIONS, SHARED, Grid, Variant
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.views import View
 
-BASELINES = ("baseline", "best_reference", "time_trend")
 FIT_KEY = ["domain", "period", "variant", "draw", "judge", "protocol", "role", "model"]
+USABLE = pl.col("failure").is_null()
+
+_Describe = Callable[[Transcript], tuple[NDArray[np.floating], float | None] | None]
 _GROUP = ["kind", "group", "repeat"]
 _LABELS = {
     **dict.fromkeys(("domain", "period", "variant"), pl.String),
@@ -34,11 +39,14 @@ _LABELS = {
 }
 
 
-class Fitter:
-    """Fits hold a row for each model of each fit: targets, and each reference predicted from the others.
+class Fitted(NamedTuple):
+    variant: Variant
+    labels: tuple[object, ...]
+    fit: Fit
 
-    `judgments`, `chars` and `cost_usd` are what that fit would take from an empty cache.
-    """
+
+class Fitter:
+    """Gathers each variant's evidence and fits it. What cannot be fitted is kept in `skipped`."""
 
     def __init__(
         self, inputs: Inputs, grid: Grid, judgments: pl.DataFrame, embedder: Embedder | None
@@ -48,147 +56,151 @@ class Fitter:
         self._embedder = embedder
         self._empty = judgments.clear()
         self._judgments = judgments.partition_by("domain", "period", "variant", "judge", as_dict=True)
-        self._free_evidence = cache(self._read_transcripts)
-        self._fits: list[tuple[tuple[object, ...], Variant, Fit]] = []
-        self.skipped: dict[Skip, None] = {}
-        self.notes: dict[str, None] = {}
+        self._outcomes = cache(self._read_outcomes)
+        self._features = cache(self._count_features)
+        self._embeddings = cache(self._embed)
+        self._shared = cache(self._find_shared)
+        self.skipped: list[Skip] = []
+        self.notes: list[Remark] = []
 
-    def fit(
-        self, variant: Variant, judge: str, protocols: list[str], *, items: pl.DataFrame | None = None
-    ) -> None:
-        """Fit one variant with one judge, or with none. `items` limits the judgments, as for an ensemble."""
-        task, study = variant.task, self._inputs.study
-        try:
-            evidence = self._evidence(variant, judge, items)
-            for draw in range(variant.draws):
-                # Every judge and protocol gets the same subsets, so that their errors can be paired.
-                random = np.random.default_rng([study.task.seed, crc32(variant.name.encode()), draw])
-                trial = Trial(task, evidence, study.judges[judge].model if judge else "", random)
-                if study.run.self_judgments == "remove":
-                    trial = trials.without_self(trial)
-                self._fit_trial(
-                    variant.alter(trial) if variant.alter else trial, variant, draw, judge, protocols
-                )
-        except NotComputableError as error:
-            self._skip(variant, judge, "", str(error))
-
-    def fit_all(self) -> None:
+    def fit_all(self) -> Iterator[Fitted]:
         inputs = self._inputs
         for variant in self._grid.variants:
-            protocols = list(
-                dict.fromkeys([*inputs.protocols, *(BASELINES if variant.name == FULL else BASELINES[:1])])
-            )
-            if variant.experiment == "sensitivity":
-                protocols = [inputs.headline]
-            elif variant.experiment == "list_size":
-                protocols = [name for name in protocols if PROTOCOLS[name].needs in ("listwise", "any", None)]
-            judged = [name for name in protocols if inputs.needs_judge(name)]
-            self.fit(variant, "", [name for name in protocols if name not in judged])
-            for judge in inputs.judge_names if judged else []:
-                self.fit(variant, judge, judged)
+            yield from self.fit(variant, "")
+            for judge in inputs.judge_names if any(map(inputs.needs_judge, variant.protocols)) else []:
+                if judge not in inputs.rankings or (variant.source or variant).name == FULL:
+                    yield from self.fit(variant, judge)
 
-    def take(self) -> pl.DataFrame:
-        """The fits made since the last call."""
-        fits, self._fits = self._fits, []
-        if not fits:
-            return pl.DataFrame()
-        rows = pl.concat([part for *_, fit in fits for part in (fit.references, fit.targets)], rechunk=True)
-        sizes = [fit.references.height + fit.targets.height for *_, fit in fits]
-        labels = pl.DataFrame([label for label, *_ in fits], _LABELS, orient="row")[
-            np.repeat(range(len(fits)), sizes)
-        ]
-        roles: list[str] = []
-        truth: list[float | None] = []
-        for _, variant, fit in fits:
-            known = dict(zip(variant.task.references, variant.task.capability, strict=True))
-            roles += ["reference"] * fit.references.height + ["target"] * fit.targets.height
-            truth += [*map(known.get, fit.references["model"]), *map(variant.truth.get, fit.targets["model"])]
-        return labels.hstack(rows).with_columns(
-            role=pl.Series(roles), truth=pl.Series(truth, dtype=pl.Float64)
+    def fit(self, variant: Variant, judge: str, items: pl.DataFrame | None = None) -> Iterator[Fitted]:
+        """The variant's protocols that need a judge or, without one, the others. `items` limits judgments."""
+        inputs, task = self._inputs, variant.task
+        protocols = [name for name in variant.protocols if inputs.needs_judge(name) == bool(judge)]
+        # The study's own devices, such as an ensemble's refits, would only repeat what `full` has said.
+        heard = items is None and variant.experiment != "sensitivity" and variant.name != SHARED
+        where = task.domain, task.period, variant.name, judge
+        try:
+            for draw, trial in enumerate(self._trials(variant, judge, items) if protocols else []):
+                usable = replace(trial.evidence, judgments=trial.evidence.judgments.filter(USABLE))
+                for protocol in protocols:
+                    asked = heard and protocol in inputs.protocols
+                    try:
+                        fit = predict(trial.task, usable, protocol)
+                    except NotComputableError as error:
+                        self.skipped += [Skip(str(error), *where, protocol)] * asked
+                        continue
+                    if asked and variant.name == FULL:
+                        self.notes += [Remark(note, *where[:2], "", judge, protocol) for note in fit.notes]
+                    spent = _spending(trial.evidence, protocol)
+                    yield Fitted(variant, (*where[:3], draw, judge, protocol, *spent, fit.lomo_mse), fit)
+        except NotComputableError as error:
+            self.skipped += [Skip(str(error), *where)] * heard
+
+    def _trials(self, variant: Variant, judge: str, items: pl.DataFrame | None) -> Iterator[Trial]:
+        study, evidence = self._inputs.study, self._evidence(variant)
+        if judge:
+            evidence = replace(evidence, judgments=self._judged(variant, judge, items))
+        for draw in range(variant.draws):
+            # Every judge and protocol gets the same subsets, so that their errors can be paired.
+            random = np.random.default_rng([study.task.seed, crc32(variant.name.encode()), draw])
+            trial = Trial(variant.task, evidence, study.judges[judge].model if judge else "", random)
+            if study.run.self_judgments == "remove":
+                trial = trials.without_self(trial)
+            yield variant.alter(trial) if variant.alter else trial
+
+    def _evidence(self, variant: Variant) -> Evidence:
+        """All but the judgments. Features count reasoning even where it is kept from judges."""
+        source, models = variant.source or variant, self._inputs.models
+        counted = "features" in {PROTOCOLS[name].needs for name in self._inputs.protocols}
+        with_reasoning = replace(variant.view, shows_reasoning=True)
+        return Evidence(
+            outcomes=self._outcomes(source.task),
+            judgments=self._empty,
+            models=None if models is None else models.drop("capability", "capability_se"),
+            features=self._features(source.task, with_reasoning) if counted else None,
+            embeddings=self._embeddings(source.task, source.view),
         )
 
-    def _fit_trial(self, trial: Trial, variant: Variant, draw: int, judge: str, protocols: list[str]) -> None:
-        task, judgments = trial.task, trial.evidence.judgments
-        usable = replace(trial.evidence, judgments=judgments.filter(pl.col("failure").is_null()))
-        for protocol in protocols:
-            try:
-                fit = predict(task, usable, protocol)
-            except NotComputableError as error:
-                if protocol in self._inputs.protocols:
-                    self._skip(variant, judge, protocol, str(error))
-                continue
-            needs = PROTOCOLS[protocol].needs
-            used = (
-                judgments
-                if needs == "any"
-                else judgments.filter(pl.col("kind").is_in([needs or "", "recorded"]))
-            )
-            cost = None if used["cost_usd"].has_nulls() else used["cost_usd"].sum()
-            spent = used.height, used["chars"].list.sum().sum(), cost
-            label = task.domain, task.period, variant.name, draw, judge, protocol, *spent, fit.lomo_mse
-            self._fits.append((label, variant, fit))
-            if variant.name == FULL and protocol in self._inputs.protocols:
-                where = " ".join(filter(None, [task.domain, task.period, judge, protocol]))
-                self.notes |= dict.fromkeys(f"{where}: {note}" for note in fit.notes)
-
-    def _evidence(self, variant: Variant, judge: str, items: pl.DataFrame | None) -> Evidence:
+    def _judged(self, variant: Variant, judge: str, items: pl.DataFrame | None) -> pl.DataFrame:
         source = variant.source or variant
-        evidence = self._free_evidence(source)
-        if not judge:
-            return evidence
-        if judge in self._inputs.rankings and source.name != FULL:
-            raise NotComputableError("A recorded judge cannot be asked about other text or other groups.")
-        judgments = self._own(source, judge)
+        judgments = self._own(source.task, source.name, judge)
         if variant.name == SHARED or variant.experiment in ABLATIONS:
-            for usable in self._usable_views(source, judge) if _any_usable(judgments) else []:
-                judgments = judgments.join(usable, on=_GROUP, how="semi")
+            judgments = judgments.join(self._shared(source.task, judge), on=_GROUP, how="semi")
         if items is not None:
             judgments = judgments.join(items, on=ITEM, how="semi")
-        if not _any_usable(judgments):
-            raise NotComputableError(
-                "There is no usable judgment: the view leaves no text, or the judge gave none."
-            )
-        return replace(evidence, judgments=judgments)
+        if not judgments["failure"].has_nulls():
+            raise NotComputableError("No judgment is usable: too little text is left, or none was given.")
+        if variant.experiment == "list_size":  # Only the lists change, also for `combined`.
+            return judgments.vstack(self._own(source.task, FULL, judge).filter(pl.col("kind") != "listwise"))
+        return judgments
 
-    def _own(self, variant: Variant, judge: str) -> pl.DataFrame:
-        return self._judgments.get(
-            (variant.task.domain, variant.task.period, variant.name, judge), self._empty
+    def _own(self, task: Task, variant: str, judge: str) -> pl.DataFrame:
+        return self._judgments.get((task.domain, task.period, variant, judge), self._empty)
+
+    def _find_shared(self, task: Task, judge: str) -> pl.DataFrame:
+        """The groups that are usable in every view that has any."""
+        shared = self._own(task, FULL, judge).filter(USABLE)
+        for view in {each.name for each in self._grid.variants if each.experiment in ABLATIONS}:
+            if (usable := self._own(task, view, judge).filter(USABLE)).height:
+                shared = shared.join(usable, on=_GROUP, how="semi")
+        return shared
+
+    def _read_outcomes(self, task: Task) -> pl.DataFrame:
+        return self._inputs.attempts(task, task.easy).select("model", *ITEM, "correct").drop_nulls()
+
+    def _count_features(self, task: Task, view: View) -> pl.DataFrame | None:
+        return self._described(task, lambda transcript: (features(transcript, view), 0.0))
+
+    def _embed(self, task: Task, view: View) -> pl.DataFrame | None:
+        return self._described(task, partial(self._embedder.embedded, view=view)) if self._embedder else None
+
+    def _described(self, task: Task, describe: _Describe) -> pl.DataFrame | None:
+        """The `vector` and its `cost_usd`, for each observed transcript that has one."""
+        observed = self._inputs.observed(task)
+        found = [describe(self._inputs.corpus.load(row)) for row in observed["row"]]
+        if not any(found):
+            return None
+        vectors, costs = zip(*filter(None, found), strict=True)
+        rows = observed.filter(list(map(bool, found))).select("model", *ITEM)
+        return rows.with_columns(
+            vector=np.array(vectors, np.float32), cost_usd=pl.Series(costs, dtype=pl.Float64)
         )
 
-    def _usable_views(self, variant: Variant, judge: str) -> Iterator[pl.DataFrame]:
-        """The usable groups of each view of this task that has any."""
-        for other in self._grid.variants:
-            if other.task == variant.task and other.experiment in (FULL, *ABLATIONS) and other.source is None:
-                usable = self._own(other, judge).filter(pl.col("failure").is_null()).select(_GROUP)
-                if usable.height:
-                    yield usable
 
-    def _read_transcripts(self, variant: Variant) -> Evidence:
-        inputs, task = self._inputs, variant.task
-        needs = {PROTOCOLS[name].needs for name in inputs.protocols}
-        return Evidence(
-            outcomes=inputs.attempts(task, task.easy).select("model", *ITEM, "correct").drop_nulls(),
-            judgments=self._empty,
-            models=None if inputs.models is None else inputs.models.drop("capability", "capability_se"),
-            features=self._vectors(variant, features) if "features" in needs else None,
-            embeddings=self._vectors(variant, self._embedder.vector) if self._embedder else None,
-        )
+def tabulate(fits: Iterable[Fitted]) -> pl.DataFrame:
+    """A row for each model of each fit: the targets, and each reference predicted from the others.
 
-    def _vectors(
-        self, variant: Variant, describe: Callable[[Transcript, View], NDArray[np.floating] | None]
-    ) -> pl.DataFrame | None:
-        observed = self._inputs.observed(variant.task)
-        vectors = [describe(self._inputs.corpus.load(row), variant.view) for row in observed["row"]]
-        found = [vector for vector in vectors if vector is not None]
-        rows = observed.filter([vector is not None for vector in vectors]).select("model", *ITEM)
-        return rows.with_columns(vector=np.array(found, np.float32)) if found else None
-
-    def _skip(self, variant: Variant, judge: str, protocol: str, reason: str) -> None:
-        if variant.experiment != "sensitivity" and variant.name != SHARED:
-            self.skipped[
-                Skip(variant.task.domain, variant.task.period, variant.name, judge, protocol, reason)
-            ] = None
+    `judgments`, `chars` and `cost_usd` are what the whole fit would take from an empty cache.
+    """
+    labels: list[tuple[object, ...]] = []
+    parts: list[pl.DataFrame] = []
+    facts: list[tuple[int, str, float | None]] = []
+    for number, (variant, label, fit) in enumerate(fits):
+        known = dict(zip(variant.task.references, variant.task.capability, strict=True))
+        facts += [(number, "reference", known[model]) for model in fit.references["model"]]
+        facts += [(number, "target", variant.truth.get(model)) for model in fit.targets["model"]]
+        parts += [fit.references, fit.targets]
+        labels.append(label)
+    if not labels:
+        return pl.DataFrame()
+    rows = pl.DataFrame(facts, {"fit": pl.Int64, "role": pl.String, "truth": pl.Float64}, orient="row")
+    labelled = pl.DataFrame(labels, _LABELS, orient="row")[rows["fit"]]
+    return labelled.hstack(pl.concat(parts, rechunk=True)).hstack(rows.drop("fit"))
 
 
-def _any_usable(judgments: pl.DataFrame) -> bool:
-    return judgments["failure"].null_count() > 0
+def _spending(evidence: Evidence, protocol: str) -> tuple[int, int, float | None]:
+    """The judgments, the characters in them and the dollars behind a fit, failed judgments included."""
+    needs = PROTOCOLS[protocol].needs
+    used = (
+        evidence.judgments
+        if needs == "any"
+        else evidence.judged([needs, "recorded"] if needs in JUDGED else [])
+    )
+    costs = [used["cost_usd"]]
+    if needs in ("embeddings", "any") and evidence.embeddings is not None:
+        costs.append(evidence.embeddings["cost_usd"])
+    known = not any(each.has_nulls() for each in costs)
+    return (
+        used.height,
+        int(used["chars"].list.sum().sum()),
+        sum(float(each.sum()) for each in costs) if known else None,
+    )

@@ -7,7 +7,7 @@ from judge_engine.protocols.tasks import expected_accuracy
 from judge_engine.runs import CHOSEN, FULL, PREDICTION_COLUMNS
 from judge_engine.study import panels
 from judge_engine.study.experiments import experiment_tables
-from judge_engine.study.fitting import FIT_KEY, Fitter
+from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import SHARED, Grid
 
@@ -15,15 +15,15 @@ _TASK = ["domain", "period"]
 
 
 def all_fits(inputs: Inputs, grid: Grid, fitter: Fitter, judgments: pl.DataFrame) -> pl.DataFrame:
-    fitter.fit_all()
-    fits, several = fitter.take(), len(inputs.judge_names) > 1
+    """Every judge's fits and, of several judges, their ensemble's and the chosen one's."""
+    fits, several = tabulate(fitter.fit_all()), len(inputs.judge_names) > 1
     if fits.is_empty():
         return fits
     if several:
         fits = pl.concat([fits, panels.ensemble(inputs, grid, fitter, judgments)], how="diagonal")
     if inputs.earlier and (published := inputs.earlier.table("fits")) is not None:
         published = published.filter(pl.col("judge") != CHOSEN)
-        fits = pl.concat([published, fits.join(published, on=FIT_KEY, how="anti")])
+        fits = pl.concat([published, fits.join(published, on=FIT_KEY, how="anti", maintain_order="left")])
     return pl.concat([fits, panels.chosen(fits)]) if several else fits
 
 
@@ -34,11 +34,7 @@ def headline(inputs: Inputs, fits: pl.DataFrame) -> pl.DataFrame:
 def prediction_tables(
     inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: list[str]
 ) -> dict[str, pl.DataFrame]:
-    single = {
-        variant.name
-        for variant in grid.variants
-        if variant.draws == 1 and variant.experiment != "sensitivity"
-    }
+    single = {each.name for each in grid.variants if each.draws == 1 and each.experiment != "sensitivity"}
     public = fits.filter(
         pl.col("variant").is_in(single - {SHARED}), pl.col("protocol").is_in(inputs.protocols), role="target"
     )

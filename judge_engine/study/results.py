@@ -1,7 +1,5 @@
 """From a run's judgments to its tables, whichever the job."""
 
-from dataclasses import asdict
-
 import polars as pl
 
 from judge_engine.protocols.diagnostics import diagnose
@@ -9,36 +7,27 @@ from judge_engine.protocols.leaderboard import leaderboard
 from judge_engine.runs import FULL
 from judge_engine.saturation.separation import separation
 from judge_engine.study.docket import Docket
-from judge_engine.study.fitting import Fitter
+from judge_engine.study.fitting import USABLE, Fitter
 from judge_engine.study.inputs import ITEM, Inputs
 from judge_engine.study.planning import Prepared
 from judge_engine.study.predicting import all_fits, prediction_tables
+from judge_engine.study.remarks import as_table, in_words
 from judge_engine.study.scoring import score_tables
-from judge_engine.study.variants import Skip
 
-_SETUP = ["domain", "period", "variant", "judge"]
 _USED = (
-    *_SETUP,
-    "kind",
-    "group",
-    "repeat",
-    *ITEM,
-    "models",
-    "chars",
-    "ranks",
-    "score",
-    "failure",
-    "cost_usd",
+    *("domain", "period", "variant", "judge", "kind", "group", "repeat", *ITEM),
+    *("models", "chars", "ranks", "score", "failure", "cost_usd"),
 )
+_USED_IN_SCORING = ("id", "attempts", "answers")
 _CHANNELS = ("reasoning", "message", "tool_call", "tool_output")
 
 
 def read_judgments(judgments: pl.LazyFrame, inputs: Inputs, docket: Docket) -> pl.DataFrame:
     """The columns that analysis needs. Of a run that stopped early, only whole items, which are balanced."""
-    rows = judgments.select(
-        *_USED, *(("id", "attempts", "answers") if inputs.job == "score" else ())
-    ).collect()
-    if inputs.job == "score" or inputs.earlier or rows.height >= docket.planned.total() + _recorded(rows):
+    if inputs.job == "score":
+        return judgments.select(*_USED, *_USED_IN_SCORING).collect()
+    rows = judgments.select(_USED).collect()
+    if inputs.earlier or (rows["kind"] != "recorded").sum() >= docket.planned.total():
         return rows
     key = ["judge", "domain", "period", *ITEM]
     planned = pl.DataFrame(
@@ -51,52 +40,49 @@ def read_judgments(judgments: pl.LazyFrame, inputs: Inputs, docket: Docket) -> p
 
 def analyse(prepared: Prepared, judgments: pl.DataFrame, notes: list[str]) -> dict[str, pl.DataFrame]:
     """Every table of the run. What could not be computed is added to `notes`."""
-    inputs, skipped = prepared.inputs, list(prepared.grid.skipped)
-    usable = judgments.filter(pl.col("failure").is_null())
+    inputs, grid, usable = prepared.inputs, prepared.grid, judgments.filter(USABLE)
     tables = {"separation": separation(inputs.corpus.index), "channels": _channels(inputs)}
-    if inputs.job == "score":
-        tables |= (
-            score_tables(judgments, inputs.forms[0].criteria, inputs.trusted) if judgments.height else {}
-        )
-    elif inputs.job == "rank":
-        tables["leaderboard"] = _leaderboards(usable, inputs.study.task.seed)
-    else:
-        fitter = Fitter(inputs, prepared.grid, judgments, prepared.embedder)
-        fits = all_fits(inputs, prepared.grid, fitter, judgments)
-        tables |= prediction_tables(inputs, prepared.grid, fits, notes) if fits.height else {}
-        notes += fitter.notes
+    remarks, skipped = list(grid.notes), list(grid.skipped)
+    if inputs.correct_only:
+        fitter = Fitter(inputs, grid, judgments, prepared.embedder)
+        if (fits := all_fits(inputs, grid, fitter, judgments)).height:
+            tables |= prediction_tables(inputs, grid, fits, notes)
+        remarks += fitter.notes
         skipped += fitter.skipped
+    elif inputs.job == "score" and judgments.height:
+        tables |= score_tables(judgments, inputs.forms[0].criteria, inputs.trusted)
+    elif usable.height:
+        tables["leaderboard"] = _leaderboards(usable, inputs.study.task.seed)
     if inputs.job != "score" and usable.height:
-        models = {name: inputs.study.judges[name].model for name in inputs.judge_names}
-        tables["diagnostics"] = diagnose(usable.filter(variant=FULL), inputs.models, models)
-    notes += map(str, skipped)
-    return tables | {"skipped": pl.DataFrame(map(asdict, skipped), dict.fromkeys(Skip.__slots__, pl.String))}
-
-
-def _recorded(judgments: pl.DataFrame) -> int:
-    return int((judgments["kind"] == "recorded").sum())
+        judge_models = {name: inputs.study.judges[name].model for name in inputs.judge_names}
+        tables["diagnostics"] = diagnose(usable.filter(variant=FULL), _with_abilities(inputs), judge_models)
+    notes += in_words([*remarks, *skipped])
+    return tables | {"skipped": as_table(skipped)}
 
 
 def _leaderboards(usable: pl.DataFrame, seed: int) -> pl.DataFrame:
-    boards = [
-        leaderboard(rows, seed).select(
-            pl.lit(domain).alias("domain"),
-            pl.lit(variant).alias("variant"),
-            pl.lit(judge).alias("judge"),
-            pl.all(),
-        )
-        for (domain, variant, judge), rows in usable.group_by(
-            "domain", "variant", "judge", maintain_order=True
-        )
-    ]
-    return pl.concat(boards) if boards else pl.DataFrame()
+    by = ["domain", "variant", "judge"]
+    return pl.concat(
+        rows[:1, by].join(leaderboard(rows, seed), how="cross", maintain_order="right")
+        for rows in usable.partition_by(by)
+    )
+
+
+def _with_abilities(inputs: Inputs) -> pl.DataFrame | None:
+    """The models table, where a backtest's `capability` is each model's mean ability over the tasks."""
+    if inputs.tasks.abilities.is_empty():
+        return inputs.models
+    abilities = inputs.tasks.abilities.group_by("model").agg(capability=pl.col("ability").mean())
+    if inputs.models is None:
+        return abilities.with_columns(family=pl.lit(None, pl.String))
+    families = inputs.models.group_by("model").agg(pl.col("family").drop_nulls().first())
+    return abilities.join(families, on="model", how="left")
 
 
 def _channels(inputs: Inputs) -> pl.DataFrame:
     """Each channel's share of the observed text, by domain."""
     observed = pl.concat(inputs.observed(task) for task in inputs.tasks.tasks).unique("row")
     sums = observed.group_by("domain").agg(pl.col(f"{name}_chars").sum().alias(name) for name in _CHANNELS)
-    chars = sums.unpivot(index="domain", variable_name="channel", value_name="chars").sort(
-        "domain", maintain_order=True
-    )
-    return chars.with_columns(share=(pl.col("chars") / pl.col("chars").sum().over("domain")).fill_nan(None))
+    chars = sums.unpivot(index="domain", variable_name="channel", value_name="chars")
+    share = pl.col("chars") / pl.col("chars").sum().over("domain")
+    return chars.with_columns(share=share.fill_nan(None)).sort("domain", maintain_order=True)

@@ -48,9 +48,12 @@ def some_references(trial: Trial, *, count: int) -> Trial:
 
 
 def without_self(trial: Trial) -> Trial:
-    return _without(
-        trial, {model for model in trial.task.references if _stem(model) == _stem(trial.judge_model)}
-    )
+    return _without(trial, selves(trial.task, trial.judge_model))
+
+
+def selves(task: Task, judge_model: str) -> set[str]:
+    """The references that are the judge's own model."""
+    return {model for model in task.references if judge_model and _stem(model) == _stem(judge_model)}
 
 
 def shuffled_labels(trial: Trial) -> Trial:
@@ -105,4 +108,4 @@ def _without(trial: Trial, dropped: Collection[str | None]) -> Trial:
 def _stem(model: str) -> str:
     """A model's name without its provider, snapshot date and punctuation."""
     name = re.sub(r"[-@](\d{4}-?\d\d-?\d\d|latest)$", "", model.rpartition("/")[2].lower())
-    return re.sub(r"[^a-z0-9]", "", name)
+    return re.sub(r"[\W_]", "", name)

@@ -1,0 +1,48 @@
+"""What a study has to say about one of its fits: why it is missing, or what to know of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+
+import polars as pl
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """An empty field means all of its kind."""
+
+    reason: str
+    domain: str = ""
+    period: str = ""
+    variant: str = ""
+    judge: str = ""
+    protocol: str = ""
+
+
+class Skip(Remark):
+    """Something that could not be computed. The rest of the study goes on."""
+
+    def __str__(self) -> str:
+        return in_words([self])[0]
+
+
+def in_words(remarks: Iterable[Remark]) -> list[str]:
+    """Each reason once, after all that it applies to."""
+    alike: defaultdict[tuple[bool, str], list[Remark]] = defaultdict(list)
+    for remark in remarks:
+        alike[isinstance(remark, Skip), remark.reason].append(remark)
+    return [
+        f"Not computed ({_places(own)}): {reason}" if skipped else f"{_places(own)}: {reason}"
+        for (skipped, reason), own in alike.items()
+    ]
+
+
+def as_table(skips: Iterable[Skip]) -> pl.DataFrame:
+    table = pl.DataFrame(map(asdict, skips), {field.name: pl.String for field in fields(Remark)})
+    return table.select(pl.exclude("reason"), "reason").unique(maintain_order=True)
+
+
+def _places(remarks: list[Remark]) -> str:
+    rows = [(r.variant, r.protocol, r.judge, f"{r.domain} {r.period}".strip()) for r in remarks]
+    kinds = zip(("", "", "judge ", "in "), zip(*rows, strict=True), strict=True)
+    return "; ".join(lead + ", ".join(dict.fromkeys(names)) for lead, names in kinds if all(names))
