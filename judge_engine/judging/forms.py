@@ -7,6 +7,7 @@ import msgspec
 
 from judge_engine.errors import InputError
 from judge_engine.judging import verdicts
+from judge_engine.judging.replies import plain
 from judge_engine.judging.rubric import RubricSettings
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
@@ -40,7 +41,7 @@ class Form:
         return "task" not in self.template.placeholders
 
     def reader(self, size: int) -> Reader:
-        return verdicts.reader(self._question(size), self.convention, self.pattern)
+        return verdicts.reader(self.question(size), self.convention, self.pattern)
 
     def values(self, transcript: Transcript, task: str) -> tuple[tuple[str, str], ...]:
         """What the template takes from an item's transcript."""
@@ -51,7 +52,7 @@ class Form:
         )
 
     def frame(self, size: int, values: tuple[tuple[str, str], ...]) -> Frame:
-        question = self._question(size)
+        question = self.question(size)
         filled = {name: seal(name, text) if name == "task" else text for name, text in values} | {
             "count": str(size),
             "outcomes": _outcomes(size, self.correct_only),
@@ -61,7 +62,7 @@ class Form:
             self.template.around(size, filled), verdicts.schema(question) if self.structured else None
         )
 
-    def _question(self, size: int) -> Question:
+    def question(self, size: int) -> Question:
         if self.kind == "pairwise":
             # The built-in line offers no tie. Other teams' conventions often do.
             return Choice(ties="format" not in self.template.placeholders)
@@ -88,45 +89,53 @@ def capability_form(kind: Kind, *, correct_only: bool) -> Form:
 
 def rubric_form(kind: Kind, rubric: RubricSettings) -> Form:
     """The team's own question, inside our prompt or as a whole prompt of theirs."""
-    place, text = "[rubric] prompt", rubric.prompt
+    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels):
+        raise InputError(
+            f"{kind} compares on one question, without criteria or trusted_labels. "
+            f"Give [rubric] a prompt alone, or take {kind} out of [run] protocols."
+        )
+    convention = "json" if rubric.structured else rubric.verdict
+    form = Form(kind, _template(kind, rubric), rubric.asked(), convention, rubric.pattern, rubric.structured)
+    if not (form.structured or form.pattern):
+        _require_readable(form)
+    return form
+
+
+def _template(kind: Kind, rubric: RubricSettings) -> Template:
+    text, place = rubric.prompt, str(rubric.prompt_file or "[rubric] prompt")
     if rubric.prompt_file:
-        place = str(rubric.prompt_file)
         try:
             text = rubric.prompt_file.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"Cannot read [rubric] prompt_file {place} as UTF-8 text: {error}") from None
-    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels):
-        raise InputError(f"{kind} compares on one criterion. Give [rubric] a prompt alone, or drop {kind}.")
-    listed = "\n".join(f"{name}: {criterion.prompt}" for name, criterion in rubric.criteria.items())
+    listed = "\n".join(f"{name}: {each.prompt}" for name, each in rubric.criteria.items() if each.prompt)
     if not shows_transcript(text):
+        if not (question := f"{text.strip()}\n\n{listed}".strip()):
+            raise InputError(f"{place} is empty, and no criterion has a prompt. Write the question there.")
         frame = built_in("rubric" if kind == "rubric" else "rubric_comparison")
-        text, listed = frame, f"{text.strip()}\n\n{listed}".strip()
-    template = Template(text.replace("{rubric}", listed), place)
-    convention = "json" if rubric.structured and rubric.verdict == "last_line" else rubric.verdict
-    form = Form(kind, template, rubric.asked(), convention, rubric.pattern, rubric.structured)
-    _require_readable(form)
-    return form
+        return Template(frame.replace("{rubric}", question), place)
+    if listed and "{rubric}" not in text:
+        raise InputError(f"{place} would hide the criteria's prompts. Put {{rubric}} where they belong.")
+    return Template(text.replace("{rubric}", listed) if listed else text, place)
 
 
 def _require_readable(form: Form) -> None:
     """Refuse a prompt that asks for one form of answer while another would be read."""
-    if form.structured or form.pattern:
-        return
-    template = form.template
+    template, last_line = form.template, form.convention == "last_line"
     if "format" in template.placeholders:
-        if form.convention != "last_line":
+        if not last_line:
             raise InputError(
                 f"{template.place} would ask for a last line, but replies would be read as "
-                f"{form.convention!r}. "
-                "Remove [rubric] verdict, or give a whole prompt, with {transcript}, that asks for that form."
+                f"{form.convention!r}. Remove [rubric] verdict, or give a whole prompt, with {{transcript}}, "
+                "that asks for that form."
             )
-    elif form.convention == "last_line":
-        markers = ["verdict", "score", "ranking", *(criterion.name.lower() for criterion in form.criteria)]
-        if not any(f"{marker}:" in template.text.lower() for marker in markers):
-            raise InputError(
-                f"{template.place} does not ask for a last line that can be read. End it with {{format}}, "
-                "or name its own convention with [rubric] verdict or pattern (see docs/verdicts.md)."
-            )
+    elif last_line:
+        for marker in verdicts.markers(form.question(_SIZES[form.kind])):
+            if f"{marker}:".casefold() not in plain(template.text).casefold():
+                raise InputError(
+                    f"{template.place} does not ask for a last line `{marker}: …`. End it with {{format}}, "
+                    "or name its own convention with [rubric] verdict or pattern (see docs/verdicts.md)."
+                )
 
 
 def _outcomes(size: int, correct_only: bool) -> str:

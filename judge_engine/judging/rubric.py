@@ -50,6 +50,8 @@ class RubricSettings(CriterionSettings):
             raise ValueError("give a prompt, a prompt_file or some [rubric.criteria.NAME] tables")
         if self.criteria and (self.scale or self.labels):
             raise ValueError("with several criteria, scale and labels go under each [rubric.criteria.NAME]")
+        if self.structured and (self.pattern or self.verdict not in ("last_line", "json")):
+            raise ValueError("structured replies are read as JSON; remove verdict and pattern")
         return self
 
     def asked(self) -> tuple[Criterion, ...]:

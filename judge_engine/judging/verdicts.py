@@ -89,9 +89,18 @@ def instruction(question: Question) -> str:
     return f"End your reply with one last line in exactly this form:\n{lines}"
 
 
+def markers(question: Question) -> list[str]:
+    """The words that open the lines which the `last_line` convention reads."""
+    return [field.marker for field in _fields(question)]
+
+
 def schema(question: Question) -> dict[str, Any]:
     """A strict JSON schema for what the `json` convention reads. The reasons come before the verdict."""
     answers = {field.names[0]: field.schema for field in _fields(question)}
+    if "justification" in map(_key, answers):
+        raise InputError(
+            "Structured output keeps the field 'justification' for reasons. Rename that criterion."
+        )
     properties = {"justification": {"type": "string"}} | answers
     return {
         "type": "object",

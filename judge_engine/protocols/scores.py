@@ -55,6 +55,25 @@ def differences(scores: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
     return pl.concat([empty, *tables]).sort(*keys, "model", "other")
 
 
+def changes(scores: pl.DataFrame) -> pl.DataFrame:
+    """Each variant minus `full`, paired on the `n` transcripts that have a score in both.
+
+    Columns: `difference`, with `_low`, `_high` and `_p`; and `shift`, the mean size of the change, which
+    shows what moves in both directions.
+    """
+
+    def row(group: pl.DataFrame) -> Row:
+        (change,) = arrays(group, "value")
+        return group.height, *clustered_mean(*item_totals(group)), np.abs(change).mean()
+
+    is_full, keys = pl.col("variant") == "full", ["judge", "criterion", "label", "transcript"]
+    values = _values(_usable(scores if (scores["variant"] != "full").any() else scores.clear()))
+    full = values.filter(is_full).select(*keys, full="value")
+    paired = values.filter(~is_full).join(full, on=keys, nulls_equal=True)
+    paired = paired.with_columns(pl.col("value") - pl.col("full"))
+    return summarise(paired, [*SETUP, "label"], ["n", *named("difference"), "shift"], row)
+
+
 def agreement(scores: pl.DataFrame) -> pl.DataFrame:
     """Agreement of each `judge` with each `other`, and between its own repeats, where `other` is itself.
 

@@ -1,36 +1,41 @@
 """The Score job: its tasks, and its results as tidy tables."""
 
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
-from judge_engine.errors import InputError, suggest
+from judge_engine.errors import InputError
 from judge_engine.judging.verdicts import Criterion
 from judge_engine.protocols import sampling, scores
 from judge_engine.protocols.roster import require_known
+from judge_engine.protocols.sweeps import known_sum
 from judge_engine.protocols.task import Task
 from judge_engine.protocols.tasks import Tasks
 from judge_engine.runs import FULL
 from judge_engine.study.settings import Study
 from judge_engine.tables import Column, place, read_table
 
-_TRANSCRIPT = ["model", "benchmark", "item_id", "attempt"]
+PANEL = "panel"
+
+_ITEM = ["benchmark", "item_id"]
+_ANY_ATTEMPT = ["model", *_ITEM]
+_TRANSCRIPT = [*_ANY_ATTEMPT, "attempt"]
 _YES_NO = {"yes": 1.0, "no": 0.0}
-_PANEL = "panel"
 
 
 def scoring_tasks(index: pl.DataFrame, study: Study) -> Tasks:
     """Every transcript, unless `[task]` names fewer targets, domains or items."""
+    if PANEL in study.judges:
+        raise InputError(f"The name of [judges.{PANEL}] is reserved for the mean of all. Choose another.")
     settings, tasks = study.task, []
     require_known("targets", settings.targets, set(index["model"]))
     require_known("domains", settings.domains, set(index["domain"]))
     most = settings.items if "items" in settings.model_fields_set else None
     for domain in sorted(settings.domains or index["domain"].unique()):
-        own = index.filter(domain=domain)
-        items = tuple(
-            sampling.by_benchmark(own.select("benchmark", "item_id").unique().rows(), settings.seed)
-        )
-        models = settings.targets or tuple(sorted(own["model"].unique()))
+        own = index.filter(pl.col("model").is_in(settings.targets) | (not settings.targets), domain=domain)
+        items = tuple(sampling.by_benchmark(own[_ITEM].unique().rows(), settings.seed))
+        models = tuple(own["model"].unique().sort())
         tasks.append(Task(job="rank", domain=domain, targets=models, easy=items, observed=items[:most]))
     return Tasks(tasks=tuple(tasks))
 
@@ -38,76 +43,69 @@ def scoring_tasks(index: pl.DataFrame, study: Study) -> Tasks:
 def read_trusted(path: Path, criteria: tuple[Criterion, ...], index: pl.DataFrame) -> pl.DataFrame:
     """Trusted labels, from a table with a row for each transcript and a column for each criterion."""
     aliases = ("score", "label", "verdict") if len(criteria) == 1 else ()
-    columns = {name: Column("text") for name in _TRANSCRIPT[:3]} | {
-        "attempt": Column("integer", required=False)
-    }
+    columns = dict.fromkeys(_ANY_ATTEMPT, Column("text")) | {"attempt": Column("integer", required=False)}
     for criterion in criteria:
-        kind = "number" if criterion.scale else "flag" if _is_yes_no(criterion) else "text"
-        columns[criterion.name] = Column(kind, nullable=True, aliases=aliases)  # type: ignore[arg-type]
-    first = index.group_by(_TRANSCRIPT[:3]).agg(first=pl.col("attempt").min())
-    rows = read_table(path, columns).join(first, on=_TRANSCRIPT[:3], how="left", maintain_order="left")
-    rows = rows.with_columns(pl.col("attempt").fill_null(pl.col("first")))
-    faults = {
-        "matches no transcript. Check its model, benchmark and item_id": rows.join(
-            index, on=_TRANSCRIPT, how="anti"
-        ),
-        "labels a transcript again. Keep one row": rows.filter(~pl.struct(_TRANSCRIPT).is_first_distinct()),
-    }
+        if criterion.name in (*columns, "line"):
+            raise InputError(f"{path} cannot have a column for criterion {criterion.name!r}. Rename that.")
+        columns[criterion.name] = Column(_column_kind(criterion), nullable=True, aliases=aliases)
+    rows = read_table(path, columns)
+    firsts = index.group_by(_ANY_ATTEMPT).agg(pl.col("attempt").min())
+    first = rows[_ANY_ATTEMPT].join(firsts, on=_ANY_ATTEMPT, how="left", maintain_order="left")["attempt"]
+    rows = rows.with_columns(pl.col("attempt").fill_null(first))
+
+    def refuse(wrong: pl.DataFrame, fault: str) -> None:
+        if wrong.height:
+            raise InputError(f"{place(path, min(wrong['line']))} {fault}.")
+
+    unmatched = rows.join(index, on=_TRANSCRIPT, how="anti")
+    refuse(unmatched, "matches no transcript. Check its model, benchmark, item_id and attempt")
+    refuse(
+        rows.filter(~pl.struct(_TRANSCRIPT).is_first_distinct()), "labels a transcript again. Keep one row"
+    )
     labels = []
     for criterion in criteria:
-        given = pl.col(criterion.name)
-        score, label = pl.lit(None, pl.Float64), pl.lit(None, pl.String)
-        if criterion.scale:
-            score = given
-            faults[f"has a {criterion.name} off the scale {list(criterion.scale)}"] = rows.filter(
-                ~given.is_between(*criterion.scale)
+        name, given = criterion.name, pl.col(criterion.name)
+        score, label = given.cast(pl.Float64), pl.lit(None, pl.String)
+        if scale := criterion.scale:
+            refuse(rows.filter(~given.is_between(*scale)), f"has a {name} off the scale {list(scale)}")
+        elif not _is_yes_no(criterion):
+            spelling = {each.lower(): each for each in criterion.labels or ()}
+            score, label = (
+                pl.lit(None, pl.Float64),
+                given.str.to_lowercase().replace_strict(spelling, default=None),
             )
-        elif _is_yes_no(criterion):
-            score = given.cast(pl.Float64)
-        else:
-            spelling = {name.lower(): name for name in criterion.labels or ()}
-            label = given.str.to_lowercase().replace_strict(spelling, default=None)
-            faults[f"has an unknown {criterion.name}. {suggest('', spelling.values())}"] = rows.filter(
-                given.is_not_null() & label.is_null()
-            )
-        own = rows.drop_nulls(criterion.name)
-        labels.append(own.select(*_TRANSCRIPT, criterion=pl.lit(criterion.name), score=score, label=label))
-    for fault, where in faults.items():
-        if where.height:
-            raise InputError(f"{place(path, where['line'][0])} {fault.rstrip('.')}.")
+            unknown = rows.filter(given.is_not_null() & label.is_null())
+            refuse(unknown, f"has an unknown {name}. Choose from: {', '.join(spelling.values())}")
+        labels.append(
+            rows.drop_nulls(name).select(*_TRANSCRIPT, criterion=pl.lit(name), score=score, label=label)
+        )
     return pl.concat(labels)
 
 
 def score_tables(
     judgments: pl.DataFrame, criteria: tuple[Criterion, ...], trusted: pl.DataFrame | None
 ) -> dict[str, pl.DataFrame]:
+    """Several judges also count as one `panel`, whose verdict on a transcript is the mean of theirs."""
     table = pl.concat(_scores(judgments, number, criterion) for number, criterion in enumerate(criteria))
-    judged = table
-    if table["judge"].n_unique() > 1:
-        judged = pl.concat([table, table.with_columns(judge=pl.lit(_PANEL))])
+    panel = table.with_columns(judge=pl.lit(PANEL)) if table["judge"].n_unique() > 1 else table.clear()
+    judged = pl.concat([table, panel])
     tables = {
         "scores": table,
         "score_means": scores.means(judged),
         "score_means_by_benchmark": scores.means(judged, ["model", "benchmark"]),
         "score_differences": scores.differences(judged),
         "score_agreement": scores.agreement(table),
+        "score_ablations": scores.changes(judged),
     }
-    if trusted is not None:
-        trusted = trusted.join(table.cast({"attempt": pl.Int64}), on=_TRANSCRIPT, how="semi")
-        priced = pl.col("cost_usd").null_count() == 0
-        costs = judgments.group_by("variant", "judge").agg(
-            cost_usd=pl.when(priced).then(pl.col("cost_usd").sum()), chars=pl.col("chars").list.sum().sum()
-        )
-        full = judged.filter(variant=FULL)
-        tables |= {
-            "trusted_agreement": scores.trusted_agreement(table, trusted).join(
-                costs, on=["variant", "judge"]
-            ),
-            "corrected_means": pl.concat(
-                [scores.corrected_means(full, trusted, by) for by in ((), ("model",))], how="diagonal"
-            ),
-        }
-    return tables
+    if trusted is None:
+        return tables
+    # `[task]` may leave some labelled transcripts unscored.
+    trusted = trusted.join(table, on=_TRANSCRIPT, how="semi")
+    setup, full = ["variant", "judge"], judged.filter(variant=FULL)
+    costs = judgments.group_by(setup).agg(known_sum("cost_usd"), pl.col("chars").list.sum().sum())
+    agreement = scores.trusted_agreement(table, trusted).join(costs, on=setup, maintain_order="left")
+    corrected = [scores.corrected_means(full, trusted, by) for by in ([], ["model"])]
+    return tables | {"trusted_agreement": agreement, "corrected_means": pl.concat(corrected, how="diagonal")}
 
 
 def _scores(judgments: pl.DataFrame, number: int, criterion: Criterion) -> pl.DataFrame:
@@ -116,21 +114,25 @@ def _scores(judgments: pl.DataFrame, number: int, criterion: Criterion) -> pl.Da
     score, label = answer.cast(pl.Float64), pl.lit(None, pl.String)
     if not criterion.scale:
         worth = _YES_NO if _is_yes_no(criterion) else {}
-        score, label = answer.replace_strict(worth, default=None, return_dtype=pl.Float64), answer
+        score = answer.replace_strict(worth, default=None, return_dtype=pl.Float64)
+        label = answer
     return judgments.select(
         "variant",
         "judge",
         pl.lit(criterion.name).alias("criterion"),
         "repeat",
         pl.col("models").list.first().alias("model"),
-        "benchmark",
-        "item_id",
-        pl.col("attempts").list.first().cast(pl.Int64).alias("attempt"),
-        score.alias("score"),
-        label.alias("label"),
-        "failure",
-        pl.col("id").alias("judgment"),
+        *_ITEM,
+        attempt=pl.col("attempts").list.first().cast(pl.Int64),
+        score=score,
+        label=label,
+        failure="failure",
+        judgment="id",
     )
+
+
+def _column_kind(criterion: Criterion) -> Literal["number", "flag", "text"]:
+    return "number" if criterion.scale else "flag" if _is_yes_no(criterion) else "text"
 
 
 def _is_yes_no(criterion: Criterion) -> bool:
