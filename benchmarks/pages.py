@@ -76,6 +76,25 @@ def measure(what: str, folder: Path) -> list[float]:
     return [float(word) for word in done.stdout.split()]
 
 
+def in_chromium(page_path: Path) -> str:
+    from playwright.sync_api import sync_playwright
+
+    with (
+        sync_playwright() as driver,
+        driver.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        page = browser.new_page()
+        page.goto(page_path.as_uri())
+        opening = page.evaluate("performance.getEntriesByType('navigation')[0].duration")
+        search = page.evaluate("""() => {
+            const start = performance.now(), field = document.querySelector("[name=search]");
+            field.value = "in no transcript";
+            field.dispatchEvent(new Event("input", { bubbles: true }));
+            return performance.now() - start;
+        }""")
+    return f"judgments.html opens in {opening:.0f} ms, and a search of all its text takes {search:.0f} ms"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         seed, cpu = seed_run(Path(scratch)), {}
@@ -88,6 +107,7 @@ def main() -> None:
             print(f"{size:9,} {cpu[size]:13.2f} {peak:9.0f} {read:18.2f} {read_peak:9.0f} {page:19.1f}")
         extra = (cpu[SIZES[-1]] - cpu[SIZES[0]]) / (SIZES[-1] - SIZES[0])
         print(f"Each further judgment: {extra * 1e6:.2f} µs")
+        print(in_chromium(folder / "judgments.html"))
 
 
 if __name__ == "__main__":

@@ -37,14 +37,13 @@ THEME: Spec = {
 
 def chart_spec(chart: "alt.TopLevelMixin | Spec") -> Spec:
     """The chart as themed Vega-Lite with its data inline. Altair's global theme is left alone."""
-    if isinstance(chart, dict):
-        return chart | {"config": THEME}
-    import altair as alt
+    if not isinstance(chart, dict):
+        import altair as alt
 
-    with alt.data_transformers.enable("default", max_rows=None), alt.theme.enable("none"):
-        # Validation walks every row of data, and only finds our own mistakes: the browser tests do that.
-        spec = chart.to_dict(validate=False)
-    return spec | {"config": THEME | spec.get("config", {})}
+        with alt.data_transformers.enable("default", max_rows=None), alt.theme.enable("none"):
+            # Validation walks every row of data, and only finds our own mistakes: the tests do that.
+            chart = chart.to_dict(validate=False)
+    return chart | {"config": THEME | chart.get("config", {})}
 
 
 def save_chart(chart: "alt.TopLevelMixin | Spec", path: str | Path) -> None:

@@ -133,7 +133,7 @@ def spend(run: Run, spending: pl.DataFrame) -> Section | None:
     )
     tokens = judges.unpivot(list(_TOKENS), index="judge")
     tokens = tokens.select(name="judge", value="value", series=pl.col("variable").replace(_TOKENS))
-    paid, every = run.summary.total_cost_usd, spending.select(cost).item()
+    paid, every = run.summary.total_cost_usd, totals.cost_usd(spending)
     batched = replies.filter("batch")
     return section(
         "Spending",
@@ -144,7 +144,7 @@ def spend(run: Run, spending: pl.DataFrame) -> Section | None:
         + f" The cache saved about {dollars(every - paid)}, by not paying twice for a reply."
         * (every - paid > 5e-5),
         f"{count(int(batched['judgments'].sum()), 'reply', 'replies')} came in batches, at half price"
-        + (f", which saved about {dollars(saved)}." if (saved := batched.select(cost).item()) else ".")
+        + (f", which saved about {dollars(saved)}." if (saved := totals.cost_usd(batched)) else ".")
         if batched.height
         else None,
         fold(

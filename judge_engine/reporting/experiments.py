@@ -85,7 +85,8 @@ def _ablations(run: Run) -> Section | None:
     return section(
         "Ablations",
         "Which part of a transcript carries the signal? Right of the dashed line, predictions got worse "
-        "when the text was changed. A line that crosses it shows no clear effect.",
+        "when the text was changed. A line that crosses it shows no clear effect, and about one in twenty "
+        "misses it by chance.",
         _effects(drawn.filter(protocol=run.manifest.headline)),
         chart("Ablations", plots.intervals(points, "Error ÷ error with the full text", rule=1, log=True)),
         fold("Errors and tests", table(rows, **columns)),
@@ -96,13 +97,14 @@ def _ablations(run: Run) -> Section | None:
 def _effects(rows: pl.DataFrame) -> str:
     if rows.is_empty():
         return ""
-    clear = {"raised": rows.filter(pl.col("ratio_low") > 1), "lowered": rows.filter(pl.col("ratio_high") < 1)}
+    protocol = rows["protocol"][0]
+    clear = {"higher": rows.filter(pl.col("ratio_low") > 1), "lower": rows.filter(pl.col("ratio_high") < 1)}
     found = [
-        f"These clearly {effect} the error of “{own['protocol'][0]}”: {listed(own['view'].to_list()).lower()}."
+        f"The error of “{protocol}” was {effect} in these views: {listed(own['view'].to_list()).lower()}."
         for effect, own in clear.items()
         if own.height
     ]
-    return " ".join(found) or f"No change had a clear effect on the error of “{rows['protocol'][0]}”."
+    return " ".join(found) or f"No change had a clear effect on the error of “{protocol}”."
 
 
 def _frontier(run: Run) -> Section | None:

@@ -19,6 +19,7 @@ from judge_engine.reporting.charts import chart_spec
 from judge_engine.tables import replacing
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_DATA_SLOT = b'<script type="application/json" id="data">'
 
 
 def write_page(
@@ -28,12 +29,13 @@ def write_page(
     title: str,
     styles: Sequence[str] = (),
     scripts: Sequence[str] = (),
+    data: object = None,
     **context: object,
 ) -> None:
     """Render `template` as the body of a page. `styles` and `scripts` name further files in `templates/`.
 
     A template builds on the macros of `parts.html`. Inline scripts, event attributes and `style` attributes
-    are blocked by the page's policy.
+    are blocked by the page's policy. Scripts find `data` as JSON in the element of that id.
     """
     environment = _environment()
     body = environment.get_template(template).render(title=title, **context)
@@ -49,8 +51,10 @@ def write_page(
     html = environment.get_template("page.html").render(
         title=title, body=Markup(body), policy=policy, css=css, js=js, version=version("judge-engine")
     )
-    with replacing(path) as partial:
-        partial.write_bytes(html.encode(errors="replace"))
+    # Data may be most of the page, so it stays bytes: as a string it can take four times the memory.
+    before, slot, after = html.encode(errors="replace").partition(_DATA_SLOT)
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines([before, slot, _json(data), after])
 
 
 @cache
@@ -62,7 +66,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": _show, "json": _json, "spec": lambda chart: _json(chart_spec(chart))}
+    environment.filters |= {"show": _show, "spec": lambda chart: Markup(_json(chart_spec(chart)).decode())}
     return environment
 
 
@@ -82,9 +86,9 @@ def _show(value: object, form: str = "") -> str:
             return str(value)
 
 
-def _json(value: object) -> Markup:
+def _json(value: object) -> bytes:
     """JSON for a script element, which nothing in it can close."""
-    return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
+    return msgspec.json.encode(value).replace(b"<", rb"\u003c")
 
 
 def _asset(name: str) -> Markup:

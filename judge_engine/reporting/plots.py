@@ -17,6 +17,7 @@ PLAIN = ",.3~r"
 _SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down", "triangle-left")
 _ENDS = ("value", "low", "high")
 _HEADROOM = 10
+_TALL = 800
 _ROW = {"field": "name", "type": "nominal", "sort": None, "title": None}
 _LINE = {"type": "rule", "strokeWidth": 2, "color": BLUE, "opacity": 0.55}
 _FAINT_LINE = {"type": "rule", "color": BLUE, "opacity": 0.25}
@@ -126,15 +127,18 @@ def bars(rows: pl.DataFrame, title: str, form: str) -> Spec | None:
     # Stacked here, because Vega's own stacking fails on a name such as "constructor".
     high = pl.col("value").cum_sum().over("name")
     stacked = rows.with_columns(high=high, low=high - pl.col("value"))
-    x = _number("low", title, form) | {"scale": {"zero": True}}
+    x = _number("low", title, form) | {"scale": {"zero": True, "nice": False}}
     looks = _series(rows, always=True)
     layer = _layer("bar", **looks, **_span("x") | {"x": x}, y=_ROW, tooltip=_tooltip(rows, form))
     height = (_step(rows) + 4) * rows["name"].n_unique()
     return _chart(stacked, layer, title=extent, height=height)
 
 
-def _chart(rows: pl.DataFrame, *layers: Spec, **properties: object) -> Spec:
-    return _data(rows) | {"layer": list(layers)} | properties
+def _chart(rows: pl.DataFrame, *layers: Spec, **properties: Any) -> Spec:
+    """Where no row has an interval, their layer is left out. A tall chart has its scale on top."""
+    drawn = [layer for layer in layers if rows["high"].count() or not {"x2", "y2"} & layer["encoding"].keys()]
+    tall = {"config": {"axisX": {"orient": "top"}}} if properties["height"] > _TALL else {}
+    return _data(rows) | {"layer": drawn} | properties | tall
 
 
 def _data(rows: pl.DataFrame) -> Spec:

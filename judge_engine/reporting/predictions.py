@@ -66,7 +66,7 @@ def _leader(task: pl.DataFrame) -> str:
         f"{where} {subject} {top['model']}: {with_interval(top['prediction'], top['low'], top['high'])}. "
         f"Its chance of beating the best reference, {best['model']} at {wording.number(best['truth'])}, "
         f"is {chance(top['beats_best'])}."
-    ) + " That is an extrapolation." * ("references" in (top["flag"] or ""))
+    ) + " Its evidence lies outside the references' range." * ("references" in (top["flag"] or ""))
 
 
 def _leaders(answer: pl.DataFrame) -> str:

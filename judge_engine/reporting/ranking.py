@@ -40,7 +40,8 @@ def ranking(run: Run) -> Answer | None:
     each = full.partition_by("board")
     leaderboard = section(
         "Leaderboard",
-        "A lead of 1 in strength means that the judge prefers a model's work about 73% of the time. "
+        wording.question((run.manifest.study["rubric"] or {}).get("prompt", ""))
+        + "A lead of 1 in strength means that the judge prefers a model's work about 73% of the time. "
         "Each line is a 95% interval. This is the judge's preference, which need not be capability.",
         *panels([(board["board"][0], _board(board)) for board in each[:MAX_PANELS]]),
         terms(wording.cautions(full)),

@@ -51,7 +51,7 @@ def outline(run: Run) -> Report:
         title,
         list(_notices(run, simulated)),
         list(answer.sentences),
-        [*answer.figures, _cost(run, simulated)],
+        [*answer.figures, _cost(run, simulated, totals.cost_usd(spending.filter("first")))],
         [section for section in sections if section],
     )
 
@@ -62,9 +62,11 @@ def _simulated(run: Run) -> list[str]:
     return names + ["embeddings"] * (embeddings.get("provider") == "simulated")
 
 
-def _cost(run: Run, simulated: list[str]) -> Figure:
+def _cost(run: Run, simulated: list[str], afresh: float | None) -> Figure:
     cost, judgments = run.summary.total_cost_usd, count(run.summary.judged, "usable judgment")
-    pretend = cost and set(simulated) >= run.manifest.judges.keys()
+    if cost is not None and afresh and afresh > cost + 0.005:
+        judgments += f"; {dollars(afresh)} from an empty cache"
+    pretend = (cost or afresh) and set(simulated) >= run.manifest.judges.keys()
     return "Pretend cost" if pretend else "Cost", dollars(cost), judgments
 
 

@@ -16,7 +16,7 @@ _STRETCH_ROWS = 1 << 14
 _STRETCHES = 8
 """Replies are most of the file, so a sample is drawn from a few stretches of it and the rest stay unread."""
 
-_TRANSCRIPT = ("criterion", "model", "benchmark", "item_id", "attempt")
+_TRANSCRIPT = ("model", "benchmark", "item_id", "attempt")
 
 _FAILED = pl.col("failure").is_not_null()
 
@@ -90,28 +90,31 @@ def _picks(scan: pl.LazyFrame, total: int, notable: pl.DataFrame) -> pl.DataFram
 def _notable(run: Run) -> pl.DataFrame:
     """The judgments (`id`) of the `lowest` and the most `disputed` transcripts, with the place of each."""
     marks = [pl.DataFrame(schema={"id": pl.String, "lowest": pl.UInt32, "disputed": pl.UInt32})]
-    if (run.path / SCORES).is_file():
-        scores = (
-            run.scan(SCORES)
-            .filter(~_FAILED, variant=FULL)
-            .with_columns(transcript=pl.struct(_TRANSCRIPT).hash())
+    if not (run.path / SCORES).is_file():
+        return marks[0]
+    scores = (
+        run.scan(SCORES).filter(~_FAILED, variant=FULL).with_columns(transcript=pl.struct(_TRANSCRIPT).hash())
+    )
+    for criterion in scores.select("criterion").unique().collect(engine="streaming")["criterion"]:
+        own = scores.filter(criterion=criterion)
+        verdicts = own.select("transcript", "score", pl.col("label").hash()).collect(engine="streaming")
+        transcripts = verdicts.sort("transcript").group_by("transcript")
+        # Scores are disputed by their spread, and labels when they differ.
+        spread = pl.coalesce(pl.col("score").std(), pl.col("label").min() != pl.col("label").max()).alias(
+            "spread"
         )
-        labels = (pl.col("label").n_unique() - 1).cast(pl.Float64)
-        transcripts = (
-            scores.group_by("criterion", "transcript")
-            .agg(lowest=pl.col("score").mean(), disputed=-pl.coalesce(pl.col("score").std(), labels))
-            .with_columns(disputed=pl.when(pl.col("disputed") < 0).then("disputed"))
-            .sort("transcript")
-            .with_columns(pl.col("lowest", "disputed").rank("ordinal").over("criterion"))
-            .with_columns(pl.when(pl.col(name) <= _NOTABLE).then(name) for name in ("lowest", "disputed"))
-            .filter(pl.any_horizontal(pl.col("lowest", "disputed").is_not_null()))
-        )
-        marks.append(
-            scores.join(transcripts, on="transcript")
-            .select(pl.col("judgment").alias("id"), "lowest", "disputed")
-            .collect()
-        )
-    return pl.concat(marks).group_by("id").min()
+        means = transcripts.agg(pl.col("score").mean(), spread).lazy()
+        firsts = {
+            "lowest": means.drop_nulls("score").sort("score", "transcript"),
+            "disputed": means.filter(pl.col("spread") > 0).sort(-pl.col("spread"), "transcript"),
+        }
+        for name, ordered in firsts.items():
+            places = ordered.head(_NOTABLE).with_row_index(name, 1).collect()
+            found = own.filter(pl.col("transcript").is_in(places["transcript"].implode())).select(
+                "transcript", id="judgment"
+            )
+            marks.append(found.collect(engine="streaming").join(places, on="transcript").select("id", name))
+    return pl.concat(marks, how="diagonal").group_by("id").min()
 
 
 def _known_sizes(rows: pl.DataFrame) -> dict[int, int]:

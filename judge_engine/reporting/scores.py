@@ -6,12 +6,12 @@ import polars as pl
 
 from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Answer, Part, Section, chart, estimate, fold, section, table
-from judge_engine.reporting.wording import count, with_interval
+from judge_engine.reporting.wording import count, question, with_interval
 from judge_engine.runs import FULL, Run
 
 _PANEL = "panel"
 _SENTENCES = 4
-_QUESTION_CHARS = 300
+
 _MEANS = {**estimate("mean", "Mean", prefix=""), "n": "Transcripts", "items": "Items", "failed": "Failed"}
 _AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
 
@@ -29,21 +29,16 @@ def scores(run: Run) -> Answer | None:
         name = rows["criterion"][0]
         asked = rubric["criteria"].get(name, rubric)
         prefix = f"{name}: " if rubric["criteria"] else ""
-        sentences.append(prefix + _verdict(rows, asked))
+        whole = None
         if corrected is not None:
             whole = corrected.filter(pl.col("model").is_null(), judge=judge, criterion=name)
-            sentences += [prefix + _correction(row, asked) for row in _single(whole)]
+        sentences.append(prefix + _verdict(rows, asked) + _correction(whole, asked))
         sections.append(_criterion(run, means.filter(criterion=name), rows, asked, prefix))
     transcripts = full.unique(["model", "criterion"]).group_by("criterion").agg(pl.col("n").sum())["n"].max()
     figures = [
         ("Transcripts scored", format(transcripts, ","), f"of {count(full['model'].n_unique(), 'model')}")
     ]
     return Answer(sentences[:_SENTENCES], figures, [*sections, _trusted(run, judge), _agreement(run)])
-
-
-def _single(rows: pl.DataFrame) -> list[dict[str, Any]]:
-    """Named labels have a mean each, which no one sentence can give."""
-    return rows.filter(pl.col("label").is_null()).drop_nulls("mean").to_dicts()
 
 
 def _form(asked: dict[str, Any]) -> str:
@@ -73,11 +68,14 @@ def _verdict(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
     return f"The judge's {what} runs from {lowest} to {highest}{scale}."
 
 
-def _correction(whole: dict[str, Any], asked: dict[str, Any]) -> str:
-    form = _form(asked)
+def _correction(rows: pl.DataFrame | None, asked: dict[str, Any]) -> str:
+    """Of named labels, the one that the judge gives most."""
+    if rows is None or not rows["mean"].count():
+        return ""
+    whole, form = rows.drop_nulls("mean").sort("judged", "label").row(-1, named=True), _form(asked)
+    judged = "" if whole["label"] else f" Over all transcripts the judge gives {whole['judged']:{form}}."
     return (
-        f"Over all transcripts the judge gives {whole['judged']:{form}}. Corrected by "
-        f"{count(whole['labelled'], 'trusted label')}, that is "
+        f"{judged} Corrected by {count(whole['labelled'], 'trusted label')}, that is "
         f"{with_interval(whole['mean'], whole['low'], whole['high'], form)}."
     )
 
@@ -105,11 +103,9 @@ def _criterion(
 
     by_judge, by_variant = every.filter(variant=FULL), every.filter(judge=judge)
     differences = own("score_differences")
-    # A long prompt may quote transcripts as examples, and this page holds none.
-    question = asked["prompt"] if len(asked["prompt"]) <= _QUESTION_CHARS else ""
     return section(
         f"Scores: {name}" if prefix else "Scores",
-        (f"The judge was asked: “{question.strip()}” " if question else "")
+        question(asked["prompt"])
         + ("These are the means of all the judges. " if every["judge"].n_unique() > 1 else "")
         + ("" if rows["label"].count() else "Each line is a 95% interval. ")
         + "A failed judgment enters no mean.",
@@ -151,7 +147,7 @@ def _trusted(run: Run, judge: str) -> Section | None:
         both = pl.concat([fixed, judged], how="diagonal")
         name = rows["criterion"][0]
         charts.append(chart(f"Corrected {name}", plots.intervals(both, f"Mean {name}")))
-    priced = not agreement["cost_usd"].has_nulls()
+    priced = agreement["cost_usd"].sum() and not agreement["cost_usd"].has_nulls()
     setup = pl.concat_str("judge", "variant", "criterion", separator=", ").alias("setup")
     costs = plots.points(
         agreement.with_columns(setup),

@@ -26,6 +26,11 @@ def spending(run: Run) -> pl.DataFrame:
     )
 
 
+def cost_usd(spent: pl.DataFrame) -> float | None:
+    """What some rows of `spending` cost, which is unknown if any of them has no price."""
+    return None if spent["unpriced"].sum() else float(spent["cost_usd"].sum())
+
+
 def failures_by_model(run: Run) -> pl.DataFrame:
     """By `model, failure`: the `judgments` that failed so, and their `share` of all that showed the model."""
     counts = (

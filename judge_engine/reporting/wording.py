@@ -55,6 +55,7 @@ FAILURES = {
     **dict.fromkeys(("billing", "authentication", "permission"), "The provider refused the account."),
 }
 
+_QUESTION_CHARS = 300
 _FOLDERS = re.compile(r"(?<![\w.:/])(?:~|[A-Za-z]:)?(?:[/\\]+[^/\\\n'\"]*[^\s/\\'\"])+[/\\](?=\S)")
 
 SETUP = (
@@ -82,6 +83,11 @@ def cautions(rows: pl.DataFrame) -> dict[str, str]:
 def without_folders(text: str) -> str:
     """An absolute path is reduced to its last name."""
     return _FOLDERS.sub("", text)
+
+
+def question(prompt: str) -> str:
+    """A team's own question, unless it is long enough to quote transcripts as examples."""
+    return f"The judge was asked: “{prompt.strip()}” " if 0 < len(prompt) <= _QUESTION_CHARS else ""
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

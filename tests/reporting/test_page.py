@@ -14,7 +14,7 @@ NAMES = ["</script><b>x</b>", "<!--<script>", "<img src=x>", "{{ 7 * 7 }} \"'&"]
 FRAME = pl.DataFrame({"model": NAMES, "score": [1.0, 2.0, -3.0, 4.0]})
 CHART = alt.Chart(FRAME).mark_bar().encode(x="score:Q", y="model:N", tooltip=["model:N"])
 BODY = """{% import "parts.html" as parts %}
-{{ parts.heading(title) }}{{ parts.data("names", frame["model"].to_list()) }}
+{{ parts.heading(title) }}
 {% if chart %}{{ parts.chart(chart, "Scores") }}{% endif %}
 {{ parts.table(frame, {"model": "Model", "score": ("Score", ".1f")}) }}"""
 
@@ -26,7 +26,9 @@ def write(tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "loader", loader)
 
     def write(chart):
-        shell.write_page(tmp_path / "page.html", "sample.html", title=NAMES[0], frame=FRAME, chart=chart)
+        shell.write_page(
+            tmp_path / "page.html", "sample.html", title=NAMES[0], data=NAMES, frame=FRAME, chart=chart
+        )
         return tmp_path / "page.html"
 
     return write
@@ -37,7 +39,7 @@ def test_markup_stays_text_and_charts_save_and_follow_the_window(write):
         assert page.title() == NAMES[0]
         assert page.locator("main td.text").all_inner_texts() == NAMES
         assert page.locator("main td.number").all_inner_texts() == ["1.0", "2.0", "−3.0", "4.0"]
-        assert page.evaluate("JSON.parse(document.getElementById('names').textContent)") == NAMES
+        assert page.evaluate("JSON.parse(document.getElementById('data').textContent)") == NAMES
         assert set(NAMES) <= set(page.locator("svg text").all_text_contents())
         page.locator("svg .role-mark > path").first.hover()
         assert page.locator("#vg-tooltip-element .value").inner_text() == NAMES[0]
