@@ -132,7 +132,7 @@ class Lane:
                     if usd < budget.left_usd * (1 - 1e-9):
                         continue
                     if not hopeful and not any(lane.awaits_batches for lane in run.lanes):
-                        if not self._lower_cap(job):
+                        if await patiently(budget.was_cut, job.key) or not self._lower_cap(job):
                             self.run_out(job)
                         usd = self._worst_case(job)
                         continue

@@ -18,6 +18,9 @@ from judge_engine.errors import JudgeEngineError
 from judge_engine.providers.records import ProviderError, Request, Usage
 
 _OPENING_S = 1.0
+_HIRING_S = 0.004
+_ATTEMPTS_TO_REACH = 6
+"""A judge that has never answered is more likely at another address than down."""
 _GATHER_S = 0.004
 _LONGEST_WAIT_S = 900.0
 
@@ -28,7 +31,6 @@ class Live:
         self._feed = feed
         self._writer = _Writer(lane.run.store.replies)
         self._gate = anyio.Lock(fast_acquire=True)
-        self._workers = 0
         self._heard = anyio.Event()
 
     async def execute(self) -> None:
@@ -38,26 +40,29 @@ class Live:
         await lane.connect()
         try:
             async with anyio.create_task_group() as workers:
-                workers.start_soon(self._work, first, workers)
+                workers.start_soon(self._work, first)
                 if not lane.pacer.heard:
                     # The first answer brings the provider's limits, or shows that the key is wrong.
                     with anyio.move_on_after(_OPENING_S):
                         await self._heard.wait()
-                self._heard.set()
-                self._hire(workers)
+                await self._hire(workers)
         finally:
             self._writer.salvage()
 
-    def _hire(self, workers: TaskGroup) -> None:
-        """Each worker that finds a job starts the next, so there are no more workers than jobs."""
-        if self._heard.is_set() and self._workers + 1 < self._lane.judge.settings.concurrency:
-            self._workers += 1
-            workers.start_soon(self._work, None, workers)
+    async def _hire(self, workers: TaskGroup) -> None:
+        """Start a worker for each further job. Where no limit is known they start one by one, so that the
+        first 429 is heard before many more calls have met it.
+        """
+        lane = self._lane
+        for _ in range(lane.judge.settings.concurrency - 1):
+            if (job := await self._feed.next()) is None:
+                return
+            workers.start_soon(self._work, job)
+            if not lane.pacer.limited:
+                await lane.news.wait(_HIRING_S)
 
-    async def _work(self, job: Job | None, workers: TaskGroup) -> None:
+    async def _work(self, job: Job | None) -> None:
         try:
-            if job is None and (job := await self._feed.next()):
-                self._hire(workers)
             while job is not None:
                 await self._pursue(job)
                 job = await self._feed.next()
@@ -76,6 +81,8 @@ class Live:
                     entry = await self._attempt(job)
                 except ProviderError as error:
                     attempts = lane.judge.settings.max_attempts
+                    if error.kind == "connection" and not lane.health.has_verdict:
+                        attempts = min(attempts, _ATTEMPTS_TO_REACH)
                     entry = await retry(partial(self._attempt, job), error, attempts, lane.sleep)
                 await self._writer.put(job.entry_key, encode(entry))
                 lane.receive(job, entry)
@@ -117,6 +124,7 @@ class Live:
         pacer.hear(quota)
         pacer.settle(job.call, expected, reply.usage)
         if job.cap and reply.stop == "cut_off":
+            await patiently(lane.run.budget.note_cut, job.key)
             self._give_up(job)
         return Entry(reply, int(time.time()), round(1000 * (time.monotonic() - sent_at)))
 

@@ -10,6 +10,7 @@ from judge_engine.providers.records import Quota, Usage
 
 _MINUTE_S = 60 / 0.99  # One part in a hundred is left unused, for clocks and networks that jitter.
 _MEMORY = 0.95
+_FIRST_PAUSE_S = 0.5
 _FIRST_OUTPUT_GUESS = 256
 
 
@@ -24,7 +25,7 @@ class Pacer:
         self._streak = 0
         # Fading sums over recent replies, from which the next call's usage is predicted.
         self._replies = self._size = self._input = self._cache_read = self._output = 0.0
-        self._limited = self._throttled = False
+        self._throttled = False
         self.heard = False
         """Whether the provider has answered at all, and so had its chance to state its limits."""
         self._set_limits(Quota())
@@ -41,7 +42,7 @@ class Pacer:
 
     def take(self, expected: Usage | None) -> float:
         """Take a call's share of the quota and return 0, or return the seconds to wait first."""
-        if not (self._limited or self._throttled):
+        if not (self.limited or self._throttled):
             return 0.0
         if self._resume_at:
             self._limiter.pause(self._resume_at - time.monotonic())
@@ -84,6 +85,9 @@ class Pacer:
                 self._slowed_at = now
         if retry_after_s is None:
             retry_after_s = min(30.0, 0.05 * 2 ** min(self._streak, 10)) if over_quota else 0.1
+        if over_quota and self._search.swamped:
+            # A hint is for one call. Every waiting worker would rush in after it, and be refused.
+            retry_after_s = max(retry_after_s, _FIRST_PAUSE_S)
         self._resume_at = max(self._resume_at, now + retry_after_s)
         self._throttled = True
 
@@ -92,7 +96,7 @@ class Pacer:
         self._request_s = _cost_s(settings.requests_per_minute, quota.requests)
         self._token_s = _cost_s(settings.tokens_per_minute, quota.tokens)
         self._output_s = _cost_s(quota.output_tokens)
-        self._limited = bool(self._request_s or self._token_s or self._output_s)
+        self.limited = bool(self._request_s or self._token_s or self._output_s)
 
     def _token_costs(self, usage: Usage | None) -> tuple[float, float]:
         if usage is None:
@@ -120,11 +124,17 @@ class _RateSearch:
     def __init__(self) -> None:
         self.sent = 0
         self._since = -inf
-        self._admitted = 0
+        self._admitted = self._refused = 0
         self._span_s = inf
         self._best = 0.0
 
+    @property
+    def swamped(self) -> bool:
+        """Whether most calls are refused while there is no rate to pace them by."""
+        return self._span_s == inf and self._refused > 4 + self.sent
+
     def refuse(self, sent_at: float, now: float) -> None:
+        self._refused += sent_at > self._since > -inf
         if sent_at <= self._since:
             self._admitted = max(1, self._admitted - 1)
             return

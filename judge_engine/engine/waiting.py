@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 FIRST_BACKOFF_S = 0.5
 _LONGEST_BACKOFF_S = 60.0
+_BACKOFF_GROWTH = 1.6
 _THROTTLES_PER_ATTEMPT = 10
+_MOST_TIMEOUTS = 5
 
 
 class HaltedError(Exception):
@@ -53,7 +55,8 @@ async def retry(
 ) -> T:
     """Go on after a first failure, so that calls which succeed at once pay nothing for tenacity.
 
-    A 429 says nothing against the call that met it, so it counts as a tenth of an attempt.
+    A 429 says nothing against the call that met it, so it counts as a tenth of an attempt. A call that
+    timed out was probably billed, so that may happen only a few times.
     """
     errors: list[ProviderError] = []
 
@@ -70,16 +73,20 @@ async def retry(
         throttles = sum(map(is_throttle, errors))
         return len(errors) - throttles + throttles / _THROTTLES_PER_ATTEMPT
 
+    def exhausted(_: tenacity.RetryCallState) -> bool:
+        return faults() >= max_attempts or sum(error.kind == "timeout" for error in errors) >= _MOST_TIMEOUTS
+
     def backoff_s(_: tenacity.RetryCallState) -> float:
         if (hint_s := errors[-1].retry_after_s) is not None:
             return hint_s * random.uniform(1, 1.1)
         if is_throttle(errors[-1]):
             return FIRST_BACKOFF_S * random.random()
-        return min(_LONGEST_BACKOFF_S, FIRST_BACKOFF_S * 3 ** min(faults() - 1, 9)) * random.uniform(0.5, 1)
+        grown_s = FIRST_BACKOFF_S * _BACKOFF_GROWTH ** min(faults() - 1, 30)
+        return float(min(_LONGEST_BACKOFF_S, grown_s)) * random.uniform(0.5, 1)
 
     return await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(is_passing),
-        stop=lambda _: faults() >= max_attempts,
+        stop=exhausted,
         wait=backoff_s,
         sleep=sleep,
         reraise=True,

@@ -82,7 +82,7 @@ class JudgeSettings(BaseModel):
     """Learned from headers when left out."""
     concurrency: PositiveInt = 64
     """A ceiling on calls sent and not yet stored."""
-    max_attempts: PositiveInt = 5
+    max_attempts: PositiveInt = 10
     """Tries of one call before a passing fault counts as a failure."""
     batch: bool = False
     """Use the provider's batch API, at half the price."""

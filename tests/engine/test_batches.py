@@ -72,7 +72,7 @@ async def test_failures_in_a_batch_are_treated_like_live_ones(cache):
     provider, _, main = batched(script)
     result = await run(cache, main, asks(5))
     assert result.failures == {"0": "overflow", "1": "server", "2": "unreadable", "3": "cut_off"}
-    assert Counter(provider.sent) == {"0": 1, "1": 5, "2": 3, "3": 1, "4": 1}
+    assert Counter(provider.sent) == {"0": 1, "1": 10, "2": 3, "3": 1, "4": 1}
 
 
 async def test_detach_and_collect_later(cache, tmp_path):

@@ -40,6 +40,13 @@ async def test_a_reply_cut_off_by_the_budget_is_not_the_calls_outcome(cache):
     assert (await run(cache, judge(provider), asks(200), budget_usd=1)).verdicts["30"] == "30"
 
 
+async def test_a_reply_cut_off_by_the_budget_is_not_paid_for_again_on_resume(cache, tmp_path):
+    provider = Scripted(lambda name: {"usage": Usage(100, output=4000)} if name == "8" else None, cap=4096)
+    for _ in range(3):
+        await run(cache, judge(provider), asks(200), ledger=tmp_path / "ledger.json", budget_usd=0.018)
+    assert provider.sent.count("8") == 1
+
+
 async def test_the_budget_covers_all_resumes_and_raising_it_reuses_the_work(cache, tmp_path):
     provider, ledger = Scripted(), tmp_path / "ledger.json"
     for budget in (0.02, 0.02, 0.03):

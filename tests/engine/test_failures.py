@@ -18,7 +18,7 @@ def always(*arguments, **options):
 async def test_f12_a_failing_call_gets_exactly_its_attempts(cache, fault):
     provider = Scripted(always(*fault))
     result = await run(cache, judge(provider), asks(3))
-    assert Counter(provider.sent) == dict.fromkeys("012", 5)
+    assert Counter(provider.sent) == dict.fromkeys("012", 10)
     assert result.failures == dict.fromkeys("012", fault[1])
 
 
@@ -89,7 +89,7 @@ async def test_a_lasting_outage_stops_the_judge(cache):
     provider = Scripted(always())
     result = await run(cache, judge(provider, concurrency=8), asks(5000))
     assert "in a row" in result.halts[0].message
-    assert len(provider.sent) <= 5 * (20 + 8)
+    assert len(provider.sent) <= 10 * (20 + 8)
 
 
 async def test_another_answering_model_stops_the_judge_and_gives_no_verdicts(cache):
