@@ -139,7 +139,11 @@ class _Scheduler:
         threading.Thread(target=tell, daemon=True).start()
 
     def close(self) -> None:
-        self.client.close()
+        from distributed.utils import silence_logging_cmgr
+
+        # A client that has lost its scheduler logs a traceback as it closes, after the loss is reported.
+        with silence_logging_cmgr(logging.CRITICAL):
+            self.client.close()
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -154,14 +154,15 @@ async def _judge(partition: Partition, receipt: Receipt) -> None:
 
 
 async def _watch(stream: str, tally: Tally, judging: anyio.CancelScope) -> None:
-    """Report progress. Stop on an interrupt, or when Dask cancels the task because its client is gone."""
-    from distributed import get_worker
+    """Report progress. Stop on an interrupt, or when the coordinator or the scheduler is gone."""
+    from distributed import Status, get_worker
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     while True:
         for _ in range(_WATCHES_PER_REPORT):
-            if _orders.get(stream) == "interrupt" or task.state == "cancelled":
+            abandoned = task.state == "cancelled" or worker.status in (Status.closing, Status.closed)
+            if abandoned or _orders.get(stream) == "interrupt":
                 return judging.cancel()
             await anyio.sleep(_WATCH_EVERY_S)
         worker.log_event(PROGRESS_TOPIC, (task.key, astuple(tally)))

@@ -33,7 +33,7 @@ def lab(lab):
 def cluster(tmp_path_factory):
     pytest.importorskip("distributed", reason="needs the cluster extra")
     with closing(DaskCluster(tmp_path_factory.mktemp("dask"))) as cluster:
-        add_workers(cluster, 2)
+        cluster.add_workers(2, os.environ | {"JUDGE_KEY": KEY})
         yield cluster
 
 
@@ -50,10 +50,6 @@ def on_cluster(start_valkey, request, lab):
 
     study.valkey = start_valkey()
     return study
-
-
-def add_workers(cluster, count):
-    return cluster.add_workers(count, os.environ | {"JUDGE_KEY": KEY})
 
 
 @contextmanager
@@ -136,12 +132,13 @@ def test_workers_make_the_run_folder_that_one_process_makes(lab, on_cluster):
 
 
 def test_a_killed_worker_and_a_restarted_server_cost_only_the_calls_in_flight(lab, cluster, on_cluster):
-    (doomed,) = add_workers(cluster, 1)
+    (doomed,) = cluster.add_workers(1, os.environ | {"JUDGE_KEY": "doomed-worker"})
     with serving(latency_s=0.1) as server:
         with started(on_cluster(server, budget_usd=0.2), lab / "out") as process:
-            wait_until(lambda: server.calls >= 90)
+            wait_until(
+                lambda: sum("doomed" in sent.headers["authorization"] for sent in [*server.requests]) > 6
+            )
             doomed.kill()
-            wait_until(lambda: server.calls >= 150)
             on_cluster.valkey.kill()
             before = server.calls
             time.sleep(1)
@@ -226,3 +223,19 @@ def test_what_a_cluster_needs_is_named(lab, monkeypatch, free_tcp_port):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match="'cluster' extra"):
         judge_engine.plan(lab.study(run=run))
+
+
+def test_a_lost_scheduler_ends_the_run_and_its_workers(lab, start_valkey, tmp_path_factory):
+    pytest.importorskip("distributed", reason="needs the cluster extra")
+    with closing(DaskCluster(tmp_path_factory.mktemp("dask"))) as cluster, serving(latency_s=0.2) as server:
+        cluster.add_workers(1)
+        shared = {"cache": start_valkey().address, "scheduler": cluster.address}
+        with started(
+            lab.study(hosted(server, concurrency=IN_FLIGHT), run=PAIRS | shared), lab / "out"
+        ) as run:
+            wait_until(lambda: server.calls)
+            cluster.scheduler.kill()
+            assert "Lost the Dask scheduler" in ended(run, 1)
+        before = server.calls
+        time.sleep(0.5)
+        assert server.calls <= before + IN_FLIGHT
