@@ -5,7 +5,7 @@ import polars as pl
 from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Section, chart, estimate, fold, section, table
 from judge_engine.reporting.predictions import RATIO
-from judge_engine.reporting.wording import BASELINES, listed, setups
+from judge_engine.reporting.wording import BASELINES, VIEW, listed, setups
 from judge_engine.runs import CHOSEN, FULL, Run
 
 _CURVES = {
@@ -34,7 +34,6 @@ _GROUPS = {
         "4": "Highest quarter",
     },
 }
-_ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut like ", "_": " "}
 _SWEEP = {
     "mse": ("Mean squared error", ".3f"),
     **estimate("ratio", "÷ baseline"),
@@ -68,10 +67,10 @@ def _charted(rows: pl.DataFrame) -> pl.DataFrame:
 def _ablations(run: Run) -> Section | None:
     if (rows := run.table("ablations")) is None:
         return None
-    view = pl.col("variant").str.replace_many(_ACTIONS).alias("view")
+
     # Accuracy reads no text, so no view can change it.
     drawn = (
-        _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(view).sort("variant", "setup")
+        _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(VIEW).sort("variant", "setup")
     )
     points = plots.points(drawn, "view", "ratio", series="setup")
     columns = {

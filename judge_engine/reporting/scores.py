@@ -6,7 +6,7 @@ import polars as pl
 
 from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Answer, Part, Section, chart, estimate, fold, section, table
-from judge_engine.reporting.wording import count, question, with_interval
+from judge_engine.reporting.wording import VIEW, count, question, with_interval
 from judge_engine.runs import FULL, Run
 
 _PANEL = "panel"
@@ -38,7 +38,11 @@ def scores(run: Run) -> Answer | None:
     figures = [
         ("Transcripts scored", format(transcripts, ","), f"of {count(full['model'].n_unique(), 'model')}")
     ]
-    return Answer(sentences[:_SENTENCES], figures, [*sections, _trusted(run, judge), _agreement(run)])
+    return Answer(
+        sentences[:_SENTENCES],
+        figures,
+        [*sections, _ablations(run, means), _trusted(run, judge), _agreement(run)],
+    )
 
 
 def _form(asked: dict[str, Any]) -> str:
@@ -101,7 +105,7 @@ def _criterion(
         found = run.table(table_name)
         return None if found is None else found.filter(variant=FULL, judge=judge, criterion=name)
 
-    by_judge, by_variant = every.filter(variant=FULL), every.filter(judge=judge)
+    by_judge = every.filter(variant=FULL)
     differences = own("score_differences")
     return section(
         f"Scores: {name}" if prefix else "Scores",
@@ -114,9 +118,6 @@ def _criterion(
         fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **_MEANS)),
         fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **_MEANS))
         if by_judge["judge"].n_unique() > 1
-        else None,
-        fold("Ablations", plot("Scores by variant", by_variant, "variant"), table(by_variant, **_MEANS))
-        if by_variant["variant"].n_unique() > 1
         else None,
         section(
             "Differences between models",
@@ -131,6 +132,26 @@ def _criterion(
             ),
             folded=True,
         ),
+    )
+
+
+def _ablations(run: Run, means: pl.DataFrame) -> Section | None:
+    if (rows := run.table("score_ablations")) is None:
+        return None
+    charts = []
+    for own in rows.partition_by("criterion"):
+        name = pl.concat_str(VIEW, "label", separator=": ", ignore_nulls=True)
+        points = plots.points(own.with_columns(name=name), "name", "difference", series="judge")
+        criterion = own["criterion"][0]
+        plot = plots.intervals(points, f"Change in the mean {criterion}", rule=0)
+        charts.append(chart(f"Ablations {criterion}", plot))
+    changes = table(rows, variant="Variant", n="Transcripts", **estimate("difference", "Change"))
+    return section(
+        "Ablations",
+        "Which part of a transcript drives its score? Each mark is the change from the full text, on the "
+        "same transcripts. A line that crosses zero shows no clear effect.",
+        *charts,
+        fold("Changes, and each model's mean in each view", changes, table(means, **_MEANS)),
     )
 
 

@@ -62,6 +62,8 @@ SETUP = (
     pl.when(pl.col("judge") == "").then("protocol").otherwise(pl.format("{} ({})", "protocol", "judge"))
 ).alias("setup")
 TASK = pl.concat_str("domain", "period", separator=" ").str.strip_chars().alias("task")
+_ACTIONS = {"remove:": "Without ", "keep:": "Only ", "random:": "Random cut like ", "_": " "}
+VIEW = pl.col("variant").str.replace_many(_ACTIONS).alias("view")
 FLAG = pl.col("flag").str.replace_all("_", " ")
 
 

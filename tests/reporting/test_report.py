@@ -191,6 +191,7 @@ def test_a_panel_on_every_kind_of_criterion(lab):
         assert f"from {care['score'].min():.2f} " in answers[0]
         assert f"to {care['score'].max():.2f} " in answers[0]
         assert f"Transcripts scored\n{len(corpus.transcripts)}\n" in page.locator(".figures").inner_text()
+        assert page.locator("#ablations figure").count() == 3
         assert page.locator("#agreement tbody tr").count() == 6
 
 
