@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, fields
 
 import polars as pl
 
+_MAX_NAMES = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Remark:
@@ -45,4 +47,9 @@ def as_table(skips: Iterable[Skip]) -> pl.DataFrame:
 def _places(remarks: list[Remark]) -> str:
     rows = [(r.variant, r.protocol, r.judge, f"{r.domain} {r.period}".strip()) for r in remarks]
     kinds = zip(("", "", "judge ", "in "), zip(*rows, strict=True), strict=True)
-    return "; ".join(lead + ", ".join(dict.fromkeys(names)) for lead, names in kinds if all(names))
+    return "; ".join(lead + _listed([*dict.fromkeys(names)]) for lead, names in kinds if all(names))
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + f" and {more} more" * (more > 0)

@@ -51,6 +51,10 @@ def analyse(prepared: Prepared, judgments: pl.DataFrame, notes: list[str]) -> di
         skipped += fitter.skipped
     elif inputs.job == "score" and judgments.height:
         tables |= score_tables(judgments, inputs.forms[0].criteria, inputs.trusted)
+        if inputs.trusted is not None and tables["trusted_agreement"].is_empty():
+            notes.append(
+                "No transcript with a trusted label has a score, so nothing is checked or corrected."
+            )
     elif usable.height:
         tables["leaderboard"] = _leaderboards(usable, inputs.study.task.seed)
     if inputs.job != "score" and usable.height:
