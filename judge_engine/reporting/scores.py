@@ -204,8 +204,13 @@ def _agreement(run: Run) -> Section | None:
     if (rows := run.table("score_agreement")) is None:
         return None
     other = pl.when(pl.col("other") == pl.col("judge")).then(pl.lit("its own repeats")).otherwise("other")
+    rows, columns = rows.with_columns(other=other), {"judge": "Judge", "other": "With", **_AGREEMENT}
     return section(
         "Agreement",
         "Do judges, or repeats of one judge, give the same verdict? Alpha is 1 if always and 0 at chance.",
-        table(rows.with_columns(other=other), judge="Judge", other="With", **_AGREEMENT),
+        table(rows.filter(variant=FULL), **columns),
+        fold(
+            "In the other variants",
+            table(rows.filter(pl.col("variant") != FULL), variant="Variant", **columns),
+        ),
     )
