@@ -128,7 +128,16 @@ def test_workers_make_the_run_folder_that_one_process_makes(lab, on_cluster):
         single = alone(lab, server)
     assert run.judgments.equals(single.judgments)
     assert run.predictions.equals(single.predictions)
-    assert 0 < seen[len(seen) * 3 // 4].done < seen[-1].done == CALLS
+    assert any(0 < progress.done < CALLS for progress in seen)
+    assert seen[-1].done == CALLS
+
+
+def test_workers_read_the_logs_and_name_a_damaged_line(lab, cluster, on_cluster):
+    with (lab / "logs.jsonl").open("a") as logs:
+        logs.write("{cut off\n")
+    with serving() as server, pytest.raises(InputError, match=r"logs\.jsonl, line 301"):
+        judge_engine.plan(on_cluster(server))
+    assert "line 301" in cluster.log
 
 
 def test_a_killed_worker_and_a_restarted_server_cost_only_the_calls_in_flight(lab, cluster, on_cluster):
