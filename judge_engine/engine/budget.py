@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import inf
 
 from judge_engine.engine.calls import Estimate, Tally
+from judge_engine.engine.health import FEWEST_REPLIES
 from judge_engine.engine.ledger import Ledger
 
 
@@ -123,7 +124,7 @@ class Progress:
         do not pass for a dear judge.
         """
         estimate = self.estimate
-        if self.settled < 20:
+        if self.settled < FEWEST_REPLIES:  # Nor sooner than a useless judge would be named as such.
             return max(self.spent_usd, estimate.cost_usd or 0.0)
         share = max(self.settled / max(1, estimate.calls), self.settled_size / (estimate.size or inf))
         return self.spent_usd / min(1.0, share)

@@ -6,7 +6,7 @@ from math import sqrt
 from judge_engine.providers.records import ProviderError
 
 _WINDOW = 200
-_FEWEST_REPLIES = 32
+FEWEST_REPLIES = 32
 _SMALL_STUDY = 100
 _POLICY_BLOCKS = 5
 _OUTAGE_CALLS = 20
@@ -70,7 +70,7 @@ class Health:
         """Stop when the unusable share is two standard errors above a half."""
         seen = len(self._recent)
         unusable = seen - self._recent.count(None)
-        if self.planned <= _SMALL_STUDY or seen < _FEWEST_REPLIES or unusable <= seen / 2 + sqrt(seen):
+        if self.planned <= _SMALL_STUDY or seen < FEWEST_REPLIES or unusable <= seen / 2 + sqrt(seen):
             return None
         kind = Counter(filter(None, self._recent)).most_common(1)[0][0]
         remedy = _REMEDIES.get(kind, "Check `model` and the judge's other settings.")

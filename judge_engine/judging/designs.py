@@ -24,7 +24,8 @@ class Design(Protocol):
 
 def shuffled(models: Collection[str], *seed: object) -> list[str]:
     """A random order in which any two models keep their relative places whoever else takes part."""
-    return sorted(models, key=lambda model: sha256(f"{seed}{model}".encode()).digest())
+    start = str(seed)
+    return sorted(models, key=lambda model: sha256((start + model).encode()).digest())
 
 
 class Singles:

@@ -1,9 +1,12 @@
 """Groups: one, two or several transcripts of the same item, ready to be sent to a judge."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
+from itertools import chain
+from sys import intern
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +14,7 @@ from msgspec import Struct
 from judge_engine.errors import InputError
 from judge_engine.judging.designs import Lineup
 from judge_engine.judging.forms import Form
-from judge_engine.judging.texts import Text, Texts, seal
+from judge_engine.judging.texts import Text, Texts
 from judge_engine.judging.verdicts import Reader, Verdict
 from judge_engine.providers.records import Request
 from judge_engine.runs import Frame
@@ -79,7 +82,7 @@ class Group(Struct, gc=False):
     digest: bytes
     size: int
     tokens: int
-    number: int = 0
+    number: int
     """Its place among its judge's groups."""
 
     @property
@@ -97,6 +100,46 @@ class Group(Struct, gc=False):
 
     def read(self, text: str) -> Verdict | None:
         return self.framing.reader(text)
+
+
+class Slate(Struct, gc=False):
+    """The lineups of one item in one sitting, in parallel lists."""
+
+    sitting: Sitting
+    item: tuple[str, str]
+    shown: list[tuple[Shown, ...]]
+    framings: list[Framing]
+    ordinals: "array[int]"
+    first_number: int = 0
+
+    def __len__(self) -> int:
+        return len(self.shown) * self.sitting.repeats
+
+    def __iter__(self) -> Iterator[Group]:
+        sitting, item, number = self.sitting, self.item, self.first_number
+        for shown, framing, ordinal in zip(self.shown, self.framings, self.ordinals, strict=True):
+            content, size, tokens = framing.text.digest, framing.size, framing.tokens
+            for each in shown:
+                content += each.text.digest
+                size += each.text.size
+                tokens += each.text.tokens
+            for repeat in range(sitting.repeats):
+                digest = b"%b%d" % (content, repeat)
+                yield Group(sitting, item, shown, framing, ordinal, repeat, digest, size, tokens, number)
+                number += 1
+
+
+class Groups:
+    """A judge's groups, in order. They are made as they are read, since slates take a fifth of the memory."""
+
+    def __init__(self, slates: Iterable[Slate] = ()) -> None:
+        self.slates = list(slates)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.slates))
+
+    def __iter__(self) -> Iterator[Group]:
+        return chain.from_iterable(self.slates)
 
 
 class Framer:
@@ -139,11 +182,11 @@ class Sheet:
     def fits(self, sitting: Sitting, models: Sequence[str]) -> bool:
         return self._limits(sitting, tuple(models)) is None
 
-    def groups(self, sittings: Sequence[Sitting], lineups: Sequence[Lineup], first: int) -> Iterator[Group]:
+    def slates(self, sittings: Sequence[Sitting], lineups: Sequence[Lineup], first: int) -> Iterator[Slate]:
         """Each lineup in each sitting. The first sitting's view is the full one, on which cuts are fixed."""
         limits = [self._limits(sittings[0], lineup) for lineup in lineups]
         for sitting in sittings:
-            uncut: dict[str, Shown] = {}
+            slate, uncut = Slate(sitting, self._item, [], [], array("q")), dict[str, Shown]()
             for ordinal, (lineup, limit) in enumerate(zip(lineups, limits, strict=True), first):
                 size = len(lineup)
                 if limit:
@@ -155,31 +198,10 @@ class Sheet:
                         uncut.get(m) or uncut.setdefault(m, self._show(sitting, m, size)) for m in lineup
                     ]
                 if size == 1 or sum([each.content_chars >= MIN_CHARS for each in shown]) >= 2:
-                    yield from self._repeats(sitting, tuple(shown), self._framing(sitting, lineup), ordinal)
-
-    def _repeats(
-        self, sitting: Sitting, shown: tuple[Shown, ...], framing: Framing, ordinal: int
-    ) -> list[Group]:
-        content, size, tokens = framing.text.digest, framing.size, framing.tokens
-        for each in shown:
-            content += each.text.digest
-            size += each.text.size
-            tokens += each.text.tokens
-        item = self._item
-        return [
-            Group(
-                sitting,
-                item,
-                shown,
-                framing,
-                ordinal,
-                n,
-                sha256(b"%b%d" % (content, n)).digest(),
-                size,
-                tokens,
-            )
-            for n in range(sitting.repeats)
-        ]
+                    slate.shown.append(tuple(shown))
+                    slate.framings.append(self._framing(sitting, lineup))
+                    slate.ordinals.append(ordinal)
+            yield slate
 
     def _limits(self, sitting: Sitting, lineup: Lineup) -> list[int | None] | None:
         """Each transcript's share of the context, or None if all fit. A short one leaves the other more."""
@@ -215,9 +237,9 @@ class Sheet:
             transcript = self.transcripts[model]
             task = self._statement(model if size == 1 else self._lead)
             made = render(transcript, view, max_tokens=max_tokens, whole=whole, shown_task=task)
-            text = self._framer.texts.add(seal("transcript", made.text))
+            text = self._framer.texts.add(made.text, sealed_as="transcript")
             shown = self._shown[key] = Shown(
-                model, transcript.attempt, text, made.content_chars, made.cut_chars
+                intern(model), transcript.attempt, text, made.content_chars, made.cut_chars
             )
         return shown
 

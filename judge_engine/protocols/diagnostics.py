@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from judge_engine.protocols.evidence import item_numbers
 from judge_engine.protocols.families import kin
 from judge_engine.protocols.frames import arrays, item_totals
 from judge_engine.stats.significance import Estimate, clustered_logistic, clustered_mean, clustered_share
@@ -41,7 +42,8 @@ def diagnose(
     """
     rows = []
     if judgments.height:
-        names = judgments["models"].explode().unique().drop_nulls().sort().to_list()
+        shown = judgments.lazy().select(pl.col("models").explode()).unique().collect(engine="streaming")
+        names = shown.to_series().drop_nulls().sort().to_list()
         pairs = _pairs(judgments, pl.Enum(names))
         family = {
             judge: sorted(kin(judge_models[judge], names, models))
@@ -81,11 +83,11 @@ def _pairs(judgments: pl.DataFrame, names: pl.Enum) -> dict[str, pl.DataFrame]:
     """
     judgments = judgments.select(
         "judge",
-        item=pl.struct("benchmark", "item_id").hash().rank("dense"),
+        item=item_numbers(judgments),
         models=pl.col("models").cast(pl.List(names)),
-        ranks=pl.col("ranks").cast(pl.List(pl.Float64)),
+        ranks=pl.col("ranks").cast(pl.List(pl.Float32)),
         score=pl.col("score").cast(pl.Float64),
-        chars=pl.col("chars").cast(pl.List(pl.Int64)),
+        chars=pl.col("chars").cast(pl.List(pl.Int32)),
         size=pl.col("models").list.len(),
     )
     found = {}
@@ -99,7 +101,7 @@ def _pairs(judgments: pl.DataFrame, names: pl.Enum) -> dict[str, pl.DataFrame]:
             "item",
             a=pl.when(forward).then("one").otherwise("other"),
             b=pl.when(forward).then("other").otherwise("one"),
-            win=(1 + (pl.col("other_rank") - pl.col("one_rank")).sign() * lead) / 2,
+            win=(1 + (pl.col("other_rank") - pl.col("one_rank")).sign().cast(pl.Float64) * lead) / 2,
             earlier=forward if rankings.height else pl.lit(None, pl.Boolean),
             longer=pl.when(length != 0).then(length > 0),
         ).with_columns(first=pl.struct(*_CELL, "earlier").is_first_distinct())

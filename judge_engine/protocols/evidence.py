@@ -58,8 +58,8 @@ class Evidence:
 def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
     """These models' rows, with `model` as its place among them and `item` as a place in sorted order."""
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
-    item = pl.struct("benchmark", "item_id").rank("dense").cast(pl.Int64) - 1
-    return rows.with_columns(place).drop_nulls("model").with_columns(item=item)
+    own = rows.with_columns(place).drop_nulls("model")
+    return own.with_columns(item_numbers(own).cast(pl.Int64))
 
 
 def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
@@ -75,9 +75,21 @@ def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
 
 def shown(judgments: pl.DataFrame, models: Sequence[str]) -> dict[str, Integers]:
     """The `group`, `item`, `model` and `rank` of each transcript that was ranked, as numbers."""
-    rows = judgments.select("benchmark", "item_id", model="models", rank="ranks").with_row_index("group")
-    rows = numbered(rows.explode("model", "rank"), models)
-    return {name: rows[name].cast(pl.Int64).to_numpy() for name in ("group", "item", "model", "rank")}
+    places = pl.col("models").cast(pl.List(pl.Enum(models)), strict=False)
+    rows = judgments.select(item=item_numbers(judgments), model=places, rank="ranks").with_row_index("group")
+    rows = rows.explode("model", "rank").drop_nulls("model")
+    columns = {column.name: column.to_physical().cast(pl.Int64).to_numpy() for column in rows}
+    # Items on which none of these models was ranked leave no gap in the numbers.
+    number = np.cumsum(np.bincount(columns["item"]) > 0) - 1
+    return columns | {"item": number[columns["item"]]}
+
+
+def item_numbers(rows: pl.DataFrame) -> pl.Series:
+    """Each row's item, as a place in sorted order. Only the distinct items are sorted."""
+    key = ["benchmark", "item_id"]
+    items = rows.lazy().select(key)
+    numbers = items.unique().sort(key).with_row_index("item")
+    return items.join(numbers, on=key, maintain_order="left").select("item").collect().to_series()
 
 
 def games_of(judgments: pl.DataFrame, models: Sequence[str]) -> Games:

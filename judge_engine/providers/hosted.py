@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -35,6 +35,10 @@ class Hosted:
         self.host: str | None = urlsplit(self._url).netloc
         self.max_output_tokens = self.api.max_output_tokens
         self.identity = self._identity()
+        # The SDKs would copy these defaults, and make up a key that they never send, for each request.
+        self._options: Any = {"params": {}, "idempotency_key": "unused"}
+        if self._sdk == "openai":
+            self._options["security"] = {"bearer_auth": True}
         if settings.provider in BATCHES:
             self.batches = BATCHES[settings.provider](self)
 
@@ -80,7 +84,8 @@ class Hosted:
         post = self.connection.client.post
         with self.translating_errors():
             if self._settings.provider in ("openai", "anthropic"):
-                response = await post(self._url + self.api.path, cast_to=Response, content=content)
+                url = self._url + self.api.path
+                response = await post(url, cast_to=Response, content=content, options=self._options)
             else:
                 # The cloud clients move the model from the body to the path, so they need it decoded.
                 response = await post(self.api.path, cast_to=Response, body=msgspec.json.decode(content))

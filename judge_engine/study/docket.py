@@ -13,7 +13,7 @@ import polars as pl
 from judge_engine.engine.calls import Judge
 from judge_engine.judging import designs
 from judge_engine.judging.forms import Form
-from judge_engine.judging.groups import Framer, Group, Sheet, Sitting
+from judge_engine.judging.groups import Framer, Groups, Sheet, Sitting
 from judge_engine.judging.texts import Texts
 from judge_engine.protocols.task import Item, Task
 from judge_engine.study.extending import frozen_tasks
@@ -21,7 +21,7 @@ from judge_engine.study.inputs import ITEM, Inputs
 from judge_engine.study.variants import ABLATIONS, Variant
 from judge_engine.transcripts.records import Transcript
 
-Work = dict[Judge, list[Group]]
+Work = dict[Judge, Groups]
 Target = tuple[str, str, str]
 """A domain, a period and a model."""
 
@@ -68,7 +68,7 @@ class Docket:
 
     def advance(self, items: int, settled: Collection[Target] = ()) -> Work:
         """The groups on the next items. Settled targets sit out, and so does a task with no other."""
-        work: Work = {judge: [] for judge in self._inputs.judges}
+        work: Work = {judge: Groups() for judge in self._inputs.judges}
         for position in range(self._done, min(self._done + items, self.items)):
             for bench in self._benches:
                 task = bench.task
@@ -99,13 +99,12 @@ class Docket:
                 models = designs.shuffled(sheet.comparable(full), self._inputs.study.task.seed, *item)
                 short |= sheet.transcripts.keys() - models
             lineups = series.design.lineups(models, partial(sheet.fits, full))
-            groups = list(sheet.groups(series.sittings, lineups, series.lineups))
-            for number, group in enumerate(groups, self._numbers[full.judge] + 1):
-                group.number = number
+            for slate in filter(None, sheet.slates(series.sittings, lineups, series.lineups)):
+                slate.first_number = self._numbers[full.judge] + 1
+                self._numbers[full.judge] += len(slate)
+                self.planned[full.judge, task.domain, task.period, *item] += len(slate)
+                work[series.judge].slates.append(slate)
             series.lineups += len(lineups)
-            self._numbers[full.judge] += len(groups)
-            self.planned[full.judge, task.domain, task.period, *item] += len(groups)
-            work[series.judge] += groups
         self.too_short.update(short)
 
     def _bench(self, task: Task, variants: list[Variant]) -> _Bench:

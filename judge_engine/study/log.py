@@ -7,6 +7,7 @@ from string import ascii_uppercase
 
 import msgspec
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from judge_engine.engine.calls import Outcome
 from judge_engine.judging.groups import Group
@@ -78,10 +79,8 @@ class JudgmentLog:
         """Write the judgments and the texts that they refer to."""
         with replacing(self._folder / JUDGMENTS) as partial:
             self.scan().sink_parquet(partial, compression_level=1, row_group_size=4 * _PART_ROWS)
-        stored = [pl.LazyFrame(schema=TEXT_SCHEMA), *([earlier.scan(TEXTS)] if earlier else [])]
-        for number, frame in enumerate(texts.frames()):
-            frame.write_ipc(part := self._parts / f"texts-{number}.arrow")
-            stored.append(pl.scan_ipc(part, glob=False))
+        own = register_io_source(lambda *_: texts.frames(), schema=TEXT_SCHEMA)
+        stored = [earlier.scan(TEXTS), own] if earlier else [own]
         with replacing(self._folder / TEXTS) as partial:
             pl.concat(stored).sink_parquet(partial, compression="lz4", statistics=False, row_group_size=1024)
         shutil.rmtree(self._parts)

@@ -1,7 +1,7 @@
 """What a study would send, and what that would cost. Nothing is sent here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import NotComputableError
-from judge_engine.judging.groups import MIN_CHARS, Group
+from judge_engine.judging.groups import MIN_CHARS, Group, Groups
 from judge_engine.judging.texts import Texts
 from judge_engine.protocols.predict import PROTOCOLS
 from judge_engine.protocols.roster import note
@@ -51,8 +51,8 @@ class Prepared:
     embedder: Embedder | None
     notes: list[str]
 
-    def calls(self) -> dict[Judge, Sequence[Call]]:
-        calls: dict[Judge, Sequence[Call]] = dict(self.work)
+    def calls(self) -> dict[Judge, Iterable[Call]]:
+        calls: dict[Judge, Iterable[Call]] = dict(self.work)
         if self.embedder and self.embedder.judge:
             calls[self.embedder.judge] = list(self.embedder.calls.values())
         return calls
@@ -104,7 +104,7 @@ def _price(prepared: Prepared) -> Plan:
     with Engine(run.cache) as engine:
         for judge, own in calls.items():
             estimates[judge] = engine.estimate(judge, own)
-            lines += _lines(engine, judge, prepared.work.get(judge, []), estimates[judge])
+            lines += _lines(engine, judge, prepared.work.get(judge, Groups()), estimates[judge])
     sending = {judge: estimate for judge, estimate in estimates.items() if estimate.calls}
     costs, times = ([getattr(each, name) for each in sending.values()] for name in ("cost_usd", "seconds"))
     return Plan(
@@ -165,28 +165,33 @@ def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
         yield "None of the protocols needs a judge, so none is called."
 
 
-def _lines(engine: Engine, judge: Judge, groups: list[Group], whole: Estimate) -> Iterator[Line]:
-    by_variant: defaultdict[str, list[Group]] = defaultdict(list)
-    for group in groups:
-        by_variant[group.sitting.variant].append(group)
-    seen: set[bytes] = set()
-    for variant, own in by_variant.items() or [("", [])]:
-        part, repeated = whole, 0
+def _lines(engine: Engine, judge: Judge, groups: Groups, whole: Estimate) -> Iterator[Line]:
+    by_variant: defaultdict[str, Groups] = defaultdict(Groups)
+    for slate in groups.slates:
+        by_variant[slate.sitting.variant].slates.append(slate)
+    seen: set[int] = set()
+
+    def unseen(own: Groups) -> Iterator[Group]:
+        for group in own:
+            if (short := hash(group.digest)) not in seen:
+                seen.add(short)
+                yield group
+
+    for variant, own in by_variant.items() or [("", groups)]:
+        part, cached = whole, whole.cached
         if len(by_variant) > 1:
-            new = [group for group in own if group.digest not in seen]
-            seen.update(group.digest for group in new)
-            part, repeated = engine.estimate(judge, new), len(own) - len(new)
+            part = engine.estimate(judge, unseen(own))
+            cached = len(own) - part.calls
         figures = part.input_tokens, part.output_tokens, part.cost_usd, part.seconds
-        yield Line(judge.name, variant, judge.provider.host, part.calls, part.cached + repeated, *figures)
+        yield Line(judge.name, variant, judge.provider.host, part.calls, cached, *figures)
 
 
 def _cut_shares(work: Work) -> dict[str, float]:
+    full = [slate for groups in work.values() for slate in groups.slates if slate.sitting.view.name == "full"]
     cut: Counter[str] = Counter()
     kept: Counter[str] = Counter()
-    if any(shown.cut_chars for groups in work.values() for group in groups for shown in group.shown):
-        for groups in work.values():
-            for group in groups:
-                for shown in group.shown if group.sitting.view.name == "full" else ():
-                    cut[shown.model] += shown.cut_chars
-                    kept[shown.model] += shown.content_chars
+    if any(shown.cut_chars for slate in full for lineup in slate.shown for shown in lineup):
+        for shown in (shown for slate in full for lineup in slate.shown for shown in lineup):
+            cut[shown.model] += shown.cut_chars
+            kept[shown.model] += shown.content_chars
     return {model: chars / (chars + kept[model]) for model, chars in sorted(cut.items()) if chars}

@@ -1,6 +1,6 @@
 """Running a study: judge, in rounds where asked; then fit, predict and report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from judge_engine import runs
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
 from judge_engine.engine.engine import Engine
-from judge_engine.judging.groups import Group
+from judge_engine.judging.groups import Group, Groups
 from judge_engine.judging.recorded import as_judgments
 from judge_engine.reporting.pages import write_pages
 from judge_engine.runs import FULL, Run, Status, Summary
@@ -150,7 +150,7 @@ class _Session:
         return done
 
     async def _send(
-        self, calls: Mapping[Judge, Sequence[Call]], estimates: Mapping[Judge, Estimate] | None = None
+        self, calls: Mapping[Judge, Iterable[Call]], estimates: Mapping[Judge, Estimate] | None = None
     ) -> None:
         work = [
             (judge, own, estimates[judge] if estimates else self._engine.estimate(judge, own))
@@ -246,10 +246,10 @@ def _progress(tally: Tally, total: int) -> Progress:
     return Progress(tally.calls + tally.cached, total, tally.calls, tally.cached, tally.cost_usd)
 
 
-def _spread(groups: list[Group], size: int) -> list[Group]:
+def _spread(groups: Groups, size: int) -> list[Group]:
     """So many groups, evenly spaced by length, so that their mean cost is close to that of all."""
     if size >= len(groups):
-        return groups
+        return list(groups)
     by_length = sorted(groups, key=lambda group: group.size)
     picked = [by_length[(2 * step + 1) * len(groups) // (2 * size)] for step in range(size)]
     return sorted(picked, key=lambda group: group.number)

@@ -82,7 +82,7 @@ def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
 
 def _quote_labels(text: str) -> str:
     """A model that writes one of our labels must not pass its own words off as a tool's or the user's."""
-    return _FORGED_LABEL.sub(r"\\[", text) if "[" in text and "\n[" in f"\n{text}" else text
+    return _FORGED_LABEL.sub(r"\\[", text) if "[" in text else text
 
 
 def _task(transcript: Transcript) -> str:

@@ -1,0 +1,111 @@
+"""What `judge-engine run` does with long transcripts, a useless judge, kills, a pilot and a short budget.
+
+    python benchmarks/endurance.py [CHECK ...] [--logs PATH ...]
+
+`--logs` adds transcripts of your own to the check of `plan`.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from harness import IN_FLIGHT, JUDGE_ENGINE, SHAPES, Study, serving
+
+from judge_engine.runs import LEDGER
+
+SPARSE = SHAPES["sparse"]
+KILLS = 20
+
+
+def long_transcripts(folder: Path) -> Iterator[str]:
+    # Two seconds of this limit are 100,000 tokens, less than one request.
+    with serving("--context-tokens=200000", "--tokens-per-minute=3e6", "--burst-s=2") as server:
+        study = Study(folder, replace(SPARSE, chars=800_000, models=6, per_item=6), 6)
+        study.configure(server, context_tokens=200_000)
+        study.run()
+        stats, summary = server.stats(), study.summary()
+    yield (
+        f"{summary['judged']} judged, {sum(summary['failed'].values())} failed, {stats['throttled']} "
+        f"throttled, {stats['tokens'] // summary['judged']:,} tokens a request"
+    )
+
+
+def only_reasoning(folder: Path) -> Iterator[str]:
+    with serving("--only-reasons", "--latency-s=0.2") as server:
+        study = Study(folder, SPARSE, 10_000)
+        study.configure(server)
+        study.run(code=1)
+        yield f"stopped after {server.stats()['calls']} of {study.summary()['planned']:,} calls"
+
+
+def kills(folder: Path) -> Iterator[str]:
+    random, repaid, shortfall = Random(0), [], []
+    with serving("--fault-rate=0.2", "--latency-s=0.05") as server, serving() as calm:
+        study = Study(folder, SPARSE, 10_000)
+        study.configure(calm)
+        study.run("clean")
+        study.configure(server, {"cache": "killed", "budget_usd": 1000})
+        for _ in range(KILLS):
+            goal, quiet = server.stats()["calls"] + random.randrange(1, 800), subprocess.DEVNULL
+            with subprocess.Popen(study.command(), env=study.env, stdout=quiet, stderr=quiet) as process:
+                while server.stats()["calls"] < goal and process.poll() is None:
+                    time.sleep(random.uniform(0, 0.02))
+                process.kill()
+            time.sleep(0.2)  # The server may still be reading requests.
+            repaid.append(server.stats()["billed"]["calls"] - _plan(study)["cached"] - sum(repaid))
+            ledger = folder / "out" / LEDGER
+            shortfall.append(server.billed_usd() - sum(json.loads(ledger.read_text())["accounts"].values()))
+        study.run()
+        shortfall.append(server.billed_usd() - study.summary()["total_cost_usd"])
+    same = len({(folder / out / "predictions.csv").read_bytes() for out in ("clean", "out")}) == 1
+    yield f"{study.summary()['status']}, predictions {'identical' if same else 'DIFFERENT'}"
+    yield f"one kill repaid at most {max(repaid)} calls, with {IN_FLIGHT} in flight"
+    yield f"the ledger was under the bill {sum(usd > 1e-9 for usd in shortfall)} times"
+
+
+def pilot(folder: Path, *logs: Path) -> Iterator[str]:
+    for number, source in enumerate([None, *logs]):
+        shape = replace(SPARSE, predicts=False)
+        study = Study(folder / str(number), shape, 2000)
+        with serving() as server:
+            study.configure(server, logs=source)
+            before = _plan(study)["cost_usd"]
+            study.run("out", "--pilot=50")
+            after = server.billed_usd() + _plan(study)["cost_usd"]
+            study.run()
+            billed = server.billed_usd()
+        name = source.name if source else "generated"
+        yield f"{name}: off by {before / billed - 1:+.0%} before a pilot, {after / billed - 1:+.1%} after"
+
+
+def budget(folder: Path) -> Iterator[str]:
+    for batch, usd in ((batch, usd) for batch in (False, True) for usd in (0.05, 0.25, 2)):
+        with serving() as server:
+            study = Study(folder / f"{batch}-{usd}", SPARSE, 4000)
+            study.configure(server, {"budget_usd": usd}, batch=batch)
+            study.run(code=1)
+            used = server.billed_usd() / (2 if batch else 1) / usd
+        yield f"{'batch' if batch else 'live'}, ${usd}: {study.summary()['status']} at {used:.1%}"
+
+
+def _plan(study: Study) -> dict:
+    command = [*JUDGE_ENGINE, "plan", study.folder / "study.toml", "--json"]
+    return json.loads(subprocess.check_output(command, env=study.env))
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (long_transcripts, only_reasoning, pilot, budget, kills)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
+    parser.add_argument("--logs", type=Path, nargs="+", default=[])
+    arguments = parser.parse_args()
+    for name in arguments.checks:
+        with tempfile.TemporaryDirectory() as scratch:
+            for line in checks[name](Path(scratch, "study"), *(arguments.logs if name == "pilot" else ())):
+                print(f"{name}: {line}", flush=True)
