@@ -1,9 +1,10 @@
 """From judgments and transcripts to every protocol's predictions, in every variant."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
@@ -39,14 +40,25 @@ _LABELS = {
 }
 
 
+class Spending(NamedTuple):
+    """What a fit's evidence would take from an empty cache, failed judgments included."""
+
+    judgments: int
+    chars: int
+    cost_usd: float | None
+
+
 class Fitted(NamedTuple):
     variant: Variant
-    labels: tuple[object, ...]
+    draw: int
+    judge: str
+    protocol: str
+    spending: Spending
     fit: Fit
 
 
 class Fitter:
-    """Gathers each variant's evidence and fits it. What cannot be fitted is kept in `skipped`."""
+    """Gathers each variant's evidence and fits it. What there is to say about that is kept in `remarks`."""
 
     def __init__(
         self, inputs: Inputs, grid: Grid, judgments: pl.DataFrame, embedder: Embedder | None
@@ -60,8 +72,13 @@ class Fitter:
         self._features = cache(self._count_features)
         self._embeddings = cache(self._embed)
         self._shared = cache(self._find_shared)
-        self.skipped: list[Skip] = []
-        self.notes: list[Remark] = []
+        self.remarks: list[Remark] = []
+
+    def aside(self) -> Self:
+        """A fitter with the same evidence, whose remarks are not added to this one's."""
+        twin = copy(self)
+        twin.remarks = []
+        return twin
 
     def fit_all(self) -> Iterator[Fitted]:
         inputs = self._inputs
@@ -73,27 +90,27 @@ class Fitter:
 
     def fit(self, variant: Variant, judge: str, items: pl.DataFrame | None = None) -> Iterator[Fitted]:
         """The variant's protocols that need a judge or, without one, the others. `items` limits judgments."""
-        inputs, task = self._inputs, variant.task
-        protocols = [name for name in variant.protocols if inputs.needs_judge(name) == bool(judge)]
-        # The study's own devices, such as an ensemble's refits, would only repeat what `full` has said.
-        heard = items is None and variant.experiment != "sensitivity" and variant.name != SHARED
-        where = task.domain, task.period, variant.name, judge
+        protocols = [name for name in variant.protocols if self._inputs.needs_judge(name) == bool(judge)]
         try:
             for draw, trial in enumerate(self._trials(variant, judge, items) if protocols else []):
                 usable = replace(trial.evidence, judgments=trial.evidence.judgments.filter(USABLE))
                 for protocol in protocols:
-                    asked = heard and protocol in inputs.protocols
                     try:
                         fit = predict(trial.task, usable, protocol)
                     except NotComputableError as error:
-                        self.skipped += [Skip(str(error), *where, protocol)] * asked
+                        self._say(Skip(str(error), judge=judge, protocol=protocol), variant)
                         continue
-                    if asked and variant.name == FULL:
-                        self.notes += [Remark(note, *where[:2], "", judge, protocol) for note in fit.notes]
-                    spent = _spending(trial.evidence, protocol)
-                    yield Fitted(variant, (*where[:3], draw, judge, protocol, *spent, fit.lomo_mse), fit)
+                    for note in fit.notes if variant.name == FULL else ():
+                        self._say(Remark(note, judge=judge, protocol=protocol), variant)
+                    yield Fitted(variant, draw, judge, protocol, _spending(trial.evidence, protocol), fit)
         except NotComputableError as error:
-            self.skipped += [Skip(str(error), *where)] * heard
+            self._say(Skip(str(error), judge=judge), variant)
+
+    def _say(self, remark: Remark, variant: Variant) -> None:
+        """Keep a remark, unless it is about a fit that the study made for its own purposes."""
+        task, asked = variant.task, remark.protocol in ("", *self._inputs.protocols)
+        if asked and variant.experiment != "sensitivity" and variant.name != SHARED:
+            self.remarks.append(replace(remark, domain=task.domain, period=task.period, variant=variant.name))
 
     def _trials(self, variant: Variant, judge: str, items: pl.DataFrame | None) -> Iterator[Trial]:
         study, evidence = self._inputs.study, self._evidence(variant)
@@ -167,19 +184,19 @@ class Fitter:
 
 
 def tabulate(fits: Iterable[Fitted]) -> pl.DataFrame:
-    """A row for each model of each fit: the targets, and each reference predicted from the others.
-
-    `judgments`, `chars` and `cost_usd` are what the whole fit would take from an empty cache.
-    """
+    """A row for each model of each fit: the targets, and each reference predicted from the others."""
     labels: list[tuple[object, ...]] = []
     parts: list[pl.DataFrame] = []
     facts: list[tuple[int, str, float | None]] = []
-    for number, (variant, label, fit) in enumerate(fits):
-        known = dict(zip(variant.task.references, variant.task.capability, strict=True))
+    for number, (variant, draw, judge, protocol, spending, fit) in enumerate(fits):
+        task = variant.task
+        known = dict(zip(task.references, task.capability, strict=True))
         facts += [(number, "reference", known[model]) for model in fit.references["model"]]
         facts += [(number, "target", variant.truth.get(model)) for model in fit.targets["model"]]
         parts += [fit.references, fit.targets]
-        labels.append(label)
+        labels.append(
+            (task.domain, task.period, variant.name, draw, judge, protocol, *spending, fit.lomo_mse)
+        )
     if not labels:
         return pl.DataFrame()
     rows = pl.DataFrame(facts, {"fit": pl.Int64, "role": pl.String, "truth": pl.Float64}, orient="row")
@@ -187,20 +204,12 @@ def tabulate(fits: Iterable[Fitted]) -> pl.DataFrame:
     return labelled.hstack(pl.concat(parts, rechunk=True)).hstack(rows.drop("fit"))
 
 
-def _spending(evidence: Evidence, protocol: str) -> tuple[int, int, float | None]:
-    """The judgments, the characters in them and the dollars behind a fit, failed judgments included."""
-    needs = PROTOCOLS[protocol].needs
-    used = (
-        evidence.judgments
-        if needs == "any"
-        else evidence.judged([needs, "recorded"] if needs in JUDGED else [])
-    )
-    costs = [used["cost_usd"]]
+def _spending(evidence: Evidence, protocol: str) -> Spending:
+    needs, used = PROTOCOLS[protocol].needs, evidence.judgments
+    if needs != "any":
+        used = evidence.judged([needs, "recorded"]) if needs in JUDGED else used.clear()
+    costs = used["cost_usd"]
     if needs in ("embeddings", "any") and evidence.embeddings is not None:
-        costs.append(evidence.embeddings["cost_usd"])
-    known = not any(each.has_nulls() for each in costs)
-    return (
-        used.height,
-        int(used["chars"].list.sum().sum()),
-        sum(float(each.sum()) for each in costs) if known else None,
-    )
+        costs = pl.concat([costs, evidence.embeddings["cost_usd"]])
+    chars = int(used["chars"].list.sum().sum())
+    return Spending(used.height, chars, None if costs.has_nulls() else float(costs.sum()))

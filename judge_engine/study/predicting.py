@@ -20,7 +20,7 @@ def all_fits(inputs: Inputs, grid: Grid, fitter: Fitter, judgments: pl.DataFrame
     if fits.is_empty():
         return fits
     if several:
-        fits = pl.concat([fits, panels.ensemble(inputs, grid, fitter, judgments)], how="diagonal")
+        fits = pl.concat([fits, panels.ensemble(inputs, grid, fitter.aside(), judgments)], how="diagonal")
     if inputs.earlier and (published := inputs.earlier.table("fits")) is not None:
         published = published.filter(pl.col("judge") != CHOSEN)
         fits = pl.concat([published, fits.join(published, on=FIT_KEY, how="anti", maintain_order="left")])

@@ -39,8 +39,9 @@ def in_words(remarks: Iterable[Remark]) -> list[str]:
     ]
 
 
-def as_table(skips: Iterable[Skip]) -> pl.DataFrame:
-    table = pl.DataFrame(map(asdict, skips), {field.name: pl.String for field in fields(Remark)})
+def skips_table(remarks: Iterable[Remark]) -> pl.DataFrame:
+    skips = [asdict(remark) for remark in remarks if isinstance(remark, Skip)]
+    table = pl.DataFrame(skips, {field.name: pl.String for field in fields(Remark)})
     return table.select(pl.exclude("reason"), "reason").unique(maintain_order=True)
 
 

@@ -11,7 +11,7 @@ from judge_engine.study.fitting import USABLE, Fitter
 from judge_engine.study.inputs import ITEM, Inputs
 from judge_engine.study.planning import Prepared
 from judge_engine.study.predicting import all_fits, prediction_tables
-from judge_engine.study.remarks import as_table, in_words
+from judge_engine.study.remarks import in_words, skips_table
 from judge_engine.study.scoring import score_tables
 
 _USED = (
@@ -42,13 +42,12 @@ def analyse(prepared: Prepared, judgments: pl.DataFrame, notes: list[str]) -> di
     """Every table of the run. What could not be computed is added to `notes`."""
     inputs, grid, usable = prepared.inputs, prepared.grid, judgments.filter(USABLE)
     tables = {"separation": separation(inputs.corpus.index), "channels": _channels(inputs)}
-    remarks, skipped = list(grid.notes), list(grid.skipped)
+    remarks = [*grid.notes, *grid.skipped]
     if inputs.correct_only:
         fitter = Fitter(inputs, grid, judgments, prepared.embedder)
         if (fits := all_fits(inputs, grid, fitter, judgments)).height:
             tables |= prediction_tables(inputs, grid, fits, notes)
-        remarks += fitter.notes
-        skipped += fitter.skipped
+        remarks += fitter.remarks
     elif inputs.job == "score" and judgments.height:
         tables |= score_tables(judgments, inputs.forms[0].criteria, inputs.trusted)
         if inputs.trusted is not None and tables["trusted_agreement"].is_empty():
@@ -60,8 +59,8 @@ def analyse(prepared: Prepared, judgments: pl.DataFrame, notes: list[str]) -> di
     if inputs.job != "score" and usable.height:
         judge_models = {name: inputs.study.judges[name].model for name in inputs.judge_names}
         tables["diagnostics"] = diagnose(usable.filter(variant=FULL), _with_abilities(inputs), judge_models)
-    notes += in_words([*remarks, *skipped])
-    return tables | {"skipped": as_table(skipped)}
+    notes += in_words(remarks)
+    return tables | {"skipped": skips_table(remarks)}
 
 
 def _leaderboards(usable: pl.DataFrame, seed: int) -> pl.DataFrame:
