@@ -6,7 +6,7 @@ from math import log1p
 from string import ascii_letters, digits
 
 import numpy as np
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+from daachorse import MATCH_KIND_LEFTMOST_LONGEST, DoubleArrayAhoCorasick
 from numpy.typing import NDArray
 
 from judge_engine.transcripts.parts import split
@@ -48,7 +48,7 @@ _KINDS, _PATTERNS = zip(
     ),
     strict=True,
 )
-_FINDER = BytesAhoCorasick(_PATTERNS, MatchKind.LeftmostLongest, Implementation.DFA)
+_FINDER = DoubleArrayAhoCorasick(list(_PATTERNS), MATCH_KIND_LEFTMOST_LONGEST)
 _LETTERS = (ascii_letters + digits + "'_").encode()
 _WORDS_ONLY = bytes(byte if byte in _LETTERS or byte > 127 else 32 for byte in range(256)).lower()
 _PUNCTUATION = {"’": "'", "—": " ", "–": " ", "…": " ", "“": " ", "”": " "}
@@ -99,5 +99,5 @@ def _rates(prose: str) -> list[float]:
         for mark, plain in _PUNCTUATION.items():
             prose = prose.replace(mark, plain)
     spaced = b" %b " % b"  ".join(prose.encode(errors="replace").translate(_WORDS_ONLY).split())
-    counts.update([_KINDS[phrase] for phrase, _, _ in _FINDER.find_matches_as_indexes(spaced)])
+    counts.update([_KINDS[phrase] for _, _, phrase in _FINDER.find(spaced)])
     return [1000 * counts[name] / words if words else 0.0 for name in _RATES]

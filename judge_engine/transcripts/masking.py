@@ -7,7 +7,7 @@ bounded stretch or hides what it reads, so the time is linear in the text.
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+from daachorse import MATCH_KIND_LEFTMOST_LONGEST, DoubleArrayAhoCorasick
 
 from judge_engine.transcripts import identity
 from judge_engine.transcripts.credentials import CREDENTIAL, CREDENTIAL_RULES, Hidden, Rule
@@ -27,16 +27,13 @@ class _Masker:
         self._author = identity.Author(model)
         cues = list(dict.fromkeys([*rules, *name_cues, *self._author.cues]))
         self._rules = [rules.get(cue) for cue in cues]
-        # For leftmost matching of up to 64 cues the library uses SIMD, which is four times as fast.
-        self._cues = BytesAhoCorasick(
-            [cue.encode() for cue in cues], MatchKind.LeftmostLongest, Implementation.DFA
-        )
+        self._cues = DoubleArrayAhoCorasick([cue.encode() for cue in cues], MATCH_KIND_LEFTMOST_LONGEST)
 
     def mask(self, text: str, task: str) -> str:
         data = text.encode(errors="replace")  # No API accepts half of a surrogate pair.
         hidden: list[Hidden] = []
         in_task = None
-        for cue, at, _ in self._cues.find_matches_as_indexes(data.lower()):
+        for at, _, cue in self._cues.find(data.lower()):
             if hidden and hidden[-1][2] == CREDENTIAL and hidden[-1][0] <= at < hidden[-1][1]:
                 continue
             if rule := self._rules[cue]:
