@@ -79,7 +79,7 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
             tracked |= has
             spanned |= (low <= signal.value) & (signal.value <= high)
         else:
-            notes.append(_weak_note(signal.name, known, tracking))
+            notes.append(_weak_note(signal.name, known))
     flags = {
         "above_references": above & ~spanned,
         "below_references": below & ~spanned,
@@ -92,11 +92,11 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
     return Estimate(prediction, posterior.sd * np.sqrt(1 - 2 / dof), dof, flags, tuple(notes))
 
 
-def _weak_note(name: str, known: Floats, tracking: float) -> str:
+def _weak_note(name: str, known: Floats) -> str:
     if len(set(known.round(9))) < 2:
         return f"The {name} signal carries no weight: no two references differ in it."
     return (
-        f"The {name} signal does not clearly track the references' capability (probability {tracking:.2f}). "
+        f"The {name} signal does not clearly track the references' capability. "
         "It carries less weight, and intervals widen toward the baseline."
     )
 

@@ -27,10 +27,30 @@ def experiment_tables(inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: lis
     if paid and (len(inputs.judge_names) > 1 or swept.filter(EXPERIMENT.is_in(_BUDGETS)).height):
         tables |= _frontier(inputs, swept)
     if asked.groups and "groups" not in refused:
-        tables |= _target_groups(inputs, full)
+        tables["target_groups"] = _target_groups(inputs, full, ["judge", "protocol"])
+        if (views := fits.filter(EXPERIMENT.is_in(ABLATIONS))).height:
+            tables["target_groups_by_view"] = _target_groups(inputs, views, list(SETUP))
+        if "above_best" in asked.groups:
+            placed = evaluation.above_best(full, inputs.tasks.tasks)
+            tables["error_slope"] = evaluation.error_slope(placed, by=["judge", "protocol"])
     if asked.glm:
         tables |= _error_model(full, seed, notes)
     return tables
+
+
+def by_reference_strength(every: pl.DataFrame, fits: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The sweep over references, its subsets split into thirds by their mean capability."""
+    draw = ["domain", "period", "variant", "draw"]
+    subsets = every.filter(EXPERIMENT == "references", role="reference", protocol="baseline")
+    if subsets.is_empty():
+        return pl.DataFrame()
+    third = (3 * (pl.col("truth").rank("ordinal") - 1) // pl.len()).over(draw[:-1])
+    means = subsets.group_by(draw).agg(pl.col("truth").mean()).sort(draw)
+    return pl.concat(
+        sweep(rows, seed=seed).select(pl.lit(name).alias("strength"), pl.all())
+        for number, name in enumerate(("weakest", "middle", "strongest"))
+        if (rows := fits.join(means.filter(third == number), on=draw, how="semi")).height
+    )
 
 
 def _ablations(fits: pl.DataFrame, seed: int) -> Tables:
@@ -80,20 +100,18 @@ def _frontier(inputs: Inputs, fits: pl.DataFrame) -> Tables:
     return {"frontier": table, "frontier_choice": choice}
 
 
-def _target_groups(inputs: Inputs, full: pl.DataFrame) -> Tables:
-    by, groups = ["judge", "protocol"], inputs.study.experiments.groups
-    full = evaluation.above_best(full, inputs.tasks.tasks)
+def _target_groups(inputs: Inputs, fits: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    fits = evaluation.above_best(fits, inputs.tasks.tasks)
     if inputs.models is not None:
         kinds = inputs.models.group_by("model").agg(pl.col("reasoning", "open_weights").drop_nulls().first())
-        full = full.join(kinds, on="model", how="left")
+        fits = fits.join(kinds, on="model", how="left")
 
     def compared(group: str) -> pl.DataFrame:
         column = "above_best_bin" if group == "above_best" else group
-        table = evaluation.compare_targets(full, column, by).rename({column: "value"})
+        table = evaluation.compare_targets(fits, column, by).rename({column: "value"})
         return table.select(pl.lit(group).alias("group"), pl.all()).cast({"value": pl.String})
 
-    slope = {"error_slope": evaluation.error_slope(full, by=by)} if "above_best" in groups else {}
-    return {"target_groups": pl.concat(map(compared, dict.fromkeys(groups))), **slope}
+    return pl.concat(map(compared, dict.fromkeys(inputs.study.experiments.groups)))
 
 
 def _error_model(full: pl.DataFrame, seed: int, notes: list[str]) -> Tables:

@@ -67,7 +67,7 @@ class Fitter:
         self._grid = grid
         self._embedder = embedder
         self._empty = judgments.clear()
-        self._judgments = judgments.partition_by("domain", "period", "variant", "judge", as_dict=True)
+        self._judgments = judgments
         self._outcomes = cache(self._read_outcomes)
         self._features = cache(self._count_features)
         self._embeddings = cache(self._embed)
@@ -151,7 +151,7 @@ class Fitter:
         return judgments
 
     def _own(self, task: Task, variant: str, judge: str) -> pl.DataFrame:
-        return self._judgments.get((task.domain, task.period, variant, judge), self._empty)
+        return self._judgments.filter(domain=task.domain, period=task.period, variant=variant, judge=judge)
 
     def _find_shared(self, task: Task, judge: str) -> pl.DataFrame:
         """The groups that are usable in every view that has any."""

@@ -80,10 +80,11 @@ def claimed(folder: Path, inputs: Inputs) -> Iterator[None]:
         raise InputError(
             f"Another run is writing to {folder}. Wait for it, or choose another --out."
         ) from None
-    except OSError as error:
+    except (OSError, pl.exceptions.ComputeError) as error:
+        if not isinstance(error, OSError) and "IO error" not in str(error):  # As Polars words a full disk.
+            raise
         raise JudgeEngineError(
-            f"Cannot write to {folder}: {error.strerror or error}. Replies so far are in the cache: "
-            "mend that and run again."
+            f"Cannot write to {folder}: {error}. Replies so far are in the cache: mend that and run again."
         ) from error
 
 

@@ -18,6 +18,7 @@ from judge_engine.study.embedding import Embedder
 from judge_engine.study.folder import require_room
 from judge_engine.study.inputs import Inputs, gather
 from judge_engine.study.loading import load_study
+from judge_engine.study.remarks import in_words
 from judge_engine.study.settings import Study
 from judge_engine.study.variants import Grid, expand
 
@@ -118,7 +119,7 @@ def _price(prepared: Prepared) -> Plan:
         hosts=sorted({judge.provider.host for judge in sending if judge.provider.host}),
         lines=lines,
         cut=_cut_shares(prepared.work),
-        notes=prepared.notes + [str(skip) for skip in prepared.grid.skipped],
+        notes=prepared.notes + in_words([*prepared.grid.notes, *prepared.grid.skipped]),
         prepared=prepared,
         estimates=estimates,
     )
@@ -151,7 +152,7 @@ def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
             task.domain or task.period
         )
         yield from note(
-            f'No reasoning is shown{where}, unless [run] withheld_reasoning = "keep". It was withheld by',
+            f'Judges see no reasoning{where}, unless [run] withheld_reasoning = "keep". It was withheld by',
             inputs.withheld(task),
         )
     yield from note(

@@ -6,7 +6,7 @@ from judge_engine.protocols.evaluation import evaluate
 from judge_engine.protocols.tasks import expected_accuracy
 from judge_engine.runs import CHOSEN, FULL, PREDICTION_COLUMNS
 from judge_engine.study import panels
-from judge_engine.study.experiments import experiment_tables
+from judge_engine.study.experiments import by_reference_strength, experiment_tables
 from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import SHARED, Grid
@@ -51,6 +51,7 @@ def prediction_tables(
         "truth": inputs.tasks.truth,
         "items": inputs.tasks.items,
         "abilities": inputs.tasks.abilities,
+        "reference_strength": by_reference_strength(fits, measured, seed),
     } | experiment_tables(inputs, grid, measured, notes)
 
 

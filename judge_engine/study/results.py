@@ -64,10 +64,10 @@ def analyse(prepared: Prepared, judgments: pl.DataFrame, notes: list[str]) -> di
 
 
 def _leaderboards(usable: pl.DataFrame, seed: int) -> pl.DataFrame:
-    by = ["domain", "variant", "judge"]
+    boards = usable.select("domain", "variant", "judge").unique(maintain_order=True)
     return pl.concat(
-        rows[:1, by].join(leaderboard(rows, seed), how="cross", maintain_order="right")
-        for rows in usable.partition_by(by)
+        pl.DataFrame([key]).join(leaderboard(usable.filter(**key), seed), how="cross", maintain_order="right")
+        for key in boards.to_dicts()
     )
 
 

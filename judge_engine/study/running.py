@@ -13,22 +13,25 @@ from anyio.from_thread import start_blocking_portal
 from judge_engine import runs
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
 from judge_engine.engine.engine import Engine
+from judge_engine.errors import InputError
 from judge_engine.judging.groups import Group, Groups
-from judge_engine.judging.recorded import as_judgments
 from judge_engine.reporting.pages import write_pages
-from judge_engine.runs import FULL, Run, Status, Summary
+from judge_engine.runs import FULL, Run
 from judge_engine.study.cluster import Cluster, open_engine
 from judge_engine.study.docket import Docket, Target
 from judge_engine.study.embedding import Chunk
 from judge_engine.study.fitting import Fitter
 from judge_engine.study.folder import claimed, write_results
+from judge_engine.study.known import include_known
 from judge_engine.study.log import JudgmentLog
 from judge_engine.study.planning import Plan, StudyLike, plan
 from judge_engine.study.predicting import all_fits, headline
 from judge_engine.study.results import analyse, read_judgments
+from judge_engine.study.summary import Ending, summarise
 from judge_engine.study.variants import Grid
 
 _PROGRESS_EVERY_S = 0.2
+_MAIN_TABLES = ("answer", "leaderboard", "scores")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +78,8 @@ async def run_async(
     planned = study if isinstance(study, Plan) else plan(study, out=out)
     inputs, folder = planned.prepared.inputs, Path(out)
     with claimed(folder, inputs), open_engine(inputs.study.run, folder) as engine:
+        if pilot and Run(folder).summary.status == "complete":
+            raise InputError(f"{folder} holds a complete run, which a pilot would replace. Give a new --out.")
         session = _Session(planned, folder, engine, detach)
         try:
             async with anyio.create_task_group() as background:
@@ -105,7 +110,7 @@ class _Session:
         self._halts: list[Halt] = []
         self._total = planned.calls + planned.cached
         self._notes = list(planned.prepared.notes)
-        self._include_known()
+        include_known(self._log, self._inputs, self._notes)
 
     async def judge(self) -> None:
         calls, settings = self._prepared.calls(), self._inputs.study.run
@@ -144,7 +149,22 @@ class _Session:
         judgments = read_judgments(Run(self._folder).scan(runs.JUDGMENTS), inputs, self._docket)
         if not (interrupted or pilot):
             tables = analyse(self._prepared, judgments, self._notes)
-        done = write_results(self._folder, inputs, self._summary(tables, interrupted, pilot), tables)
+        summary = summarise(
+            Run(self._folder).scan(runs.JUDGMENTS),
+            self._engine.tally,
+            Ending(
+                interrupted=interrupted,
+                pilot=pilot,
+                halts=self._halts,
+                unreached=self._docket.planned.total() - self._log.count,
+                unanswered=self._log.unfinished,
+                unembedded=self._prepared.embedder.failures if self._prepared.embedder else 0,
+                has_result=any(tables[name].height for name in _MAIN_TABLES if name in tables),
+            ),
+            max_unusable=inputs.study.run.max_unusable,
+            notes=self._notes,
+        )
+        done = write_results(self._folder, inputs, summary, tables)
         if not interrupted:
             write_pages(done)
         return done
@@ -164,35 +184,6 @@ class _Session:
         elif isinstance(call, Chunk) and self._prepared.embedder:
             self._prepared.embedder.receive(call, outcome)
 
-    def _include_known(self) -> None:
-        """The judgments of an extended run, and those of recorded judges."""
-        inputs = self._inputs
-        if inputs.earlier:
-            earlier = inputs.earlier.scan(runs.JUDGMENTS).filter(pl.col("kind") != "recorded")
-            self._log.include(earlier.with_columns(cached=True))
-        for name, rankings in inputs.rankings.items():
-            used: set[int] = set()
-            for number, task in enumerate(inputs.tasks.tasks):
-                rows = as_judgments(rankings, inputs.observed(task))
-                used.update(rows["group"])
-                labels = {
-                    "domain": task.domain,
-                    "period": task.period,
-                    "variant": FULL,
-                    "judge": name,
-                    "kind": "recorded",
-                }
-                identifier = pl.format("{}-{}-{}", pl.lit(name), number + 1, "group")
-                self._log.include(
-                    rows.lazy().with_columns(
-                        id=identifier, repeat=0, **{k: pl.lit(v) for k, v in labels.items()}
-                    )
-                )
-            if unused := rankings["group"].n_unique() - len(used):
-                self._notes.append(
-                    f"{unused:,} groups of judge {name!r} are unused, having under two eligible transcripts."
-                )
-
     def _narrower_than(self, width: float) -> set[Target]:
         inputs = self._inputs
         grid = Grid([variant for variant in self._prepared.grid.variants if variant.name == FULL])
@@ -202,44 +193,6 @@ class _Session:
             return set()
         narrow = headline(inputs, fits).filter(pl.col("high") - pl.col("low") <= width, role="target")
         return set(narrow.select("domain", "period", "model").rows())
-
-    def _summary(self, tables: Mapping[str, pl.DataFrame], interrupted: bool, pilot: bool) -> Summary:
-        log, tally, inputs = self._log, self._engine.tally, self._inputs
-        counts = dict(Run(self._folder).scan(runs.JUDGMENTS).group_by("failure").len().collect().rows())
-        judged = counts.pop(None, 0)
-        failed, unreached = sum(counts.values()), self._docket.planned.total() - log.count
-        embedder = self._prepared.embedder
-        wanted = {"score": "scores", "rank": "leaderboard"}.get(inputs.job, "answer")
-        faults = {
-            "The run was interrupted. Run it again to resume.": interrupted,
-            "This was a pilot. Run without --pilot to judge the rest.": pilot and unreached,
-            **{halt.message: True for halt in self._halts},
-            f"{log.unfinished:,} calls got no reply. Run again to send only those.": log.unfinished,
-            f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.": (
-                failed > inputs.study.run.max_unusable * (judged + failed)
-            ),
-            "Some transcripts could not be embedded. Run again to retry.": embedder and embedder.failures,
-        }
-        reasons = [reason for reason, holds in faults.items() if holds]
-        if not reasons and tables.get(wanted, pl.DataFrame()).is_empty():
-            reasons.append(
-                "This was a pilot." if pilot else "No result could be computed. The notes say why."
-            )
-        status: Status = "incomplete" if reasons else "complete"
-        if interrupted or any(halt.kind == "over_budget" for halt in self._halts):
-            status = "interrupted" if interrupted else "over_budget"
-        return Summary(
-            status=status,
-            judged=judged,
-            failed=dict(sorted(counts.items())),
-            planned=judged + failed + unreached,
-            total_cost_usd=tally.total_cost_usd,
-            calls=tally.calls,
-            cached=tally.cached,
-            cost_usd=tally.cost_usd,
-            reasons=reasons,
-            notes=list(dict.fromkeys(self._notes)),
-        )
 
 
 def _progress(tally: Tally, total: int) -> Progress:

@@ -311,3 +311,14 @@ def test_the_glm_is_refused_before_any_call_without_its_extra(lab, planted, monk
         lab.data(planted.transcripts, planted.models)
         judge_engine.run(lab.study(hosted(server), task=BACKTEST, experiments={"glm": True}), lab / "out")
     assert server.calls == 0
+
+
+def test_weak_subsets_of_references_and_each_view_get_their_own_rows(lab, planted):
+    experiments = {"references": [3], "draws": 12, "groups": ["reasoning"], "remove": ["tools"]}
+    study = lab.data(planted.transcripts, planted.models).study(task=BACKTEST, experiments=experiments)
+    run = judge_engine.run(study, lab / "out")
+    baseline = run.table("reference_strength").filter(protocol="baseline")
+    assert baseline.select("strength", "draws").rows() == [("weakest", 4), ("middle", 4), ("strongest", 4)]
+    assert baseline["mse"][0] > baseline["mse"][2]  # The targets are stronger than the references.
+    groups = run.table("target_groups_by_view").filter(protocol="listwise", variant="remove:tools")
+    assert groups["n"].sum() == 8

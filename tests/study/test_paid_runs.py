@@ -153,6 +153,8 @@ def test_another_studys_folder_is_left_alone(lab):
     before = (lab / "out/predictions.csv").read_bytes()
     with pytest.raises(InputError, match=r"another study.*judge main"):
         judge_engine.run(lab.study({"provider": "simulated", "model": "other"}), lab / "out")
+    with pytest.raises(InputError, match="a pilot would replace"):
+        judge_engine.run(lab.study(), lab / "out", pilot=1)
     assert (lab / "out/predictions.csv").read_bytes() == before
 
 
