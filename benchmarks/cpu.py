@@ -58,6 +58,7 @@ def main() -> None:
         def time_peer(python: str, name: str) -> None:
             found[name].append(slopes(*(theirs(python, name, server, size) for size in PEER_SIZES)))
 
+        ours(SHAPES["sparse"], server, 1)  # The first report on a machine bundles its scripts.
         for _ in range(arguments.repeats):
             for number, name in enumerate(arguments.shapes):
                 if number % 3 == 0:

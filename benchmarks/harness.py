@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ IN_FLIGHT = 128
 PRICE = {"input": 1.0, "output": 4.0, "cache_read": 1.0, "cache_write": 1.0}
 JUDGE_ENGINE = [sys.executable, "-m", "judge_engine"]
 PEERS = Path(__file__).with_name("peers.py")
+_HOME = tempfile.TemporaryDirectory()
 # Python's reference manual: prose and code, much as agents write.
 _TEXT = "\n".join(topics.values()).encode("ascii", "ignore").decode()
 
@@ -93,7 +95,7 @@ SHAPES = {
 
 @dataclass
 class Study:
-    """A folder with logs for at least so many judgments, its own cache and its own index of the logs."""
+    """A folder with logs for at least so many judgments, which no cache or index knows yet."""
 
     folder: Path
     shape: Shape
@@ -104,6 +106,7 @@ class Study:
         shape, random = self.shape, Random(0)
         self.items = -(-self.judgments // shape.per_item)
         self.folder.mkdir(parents=True)
+        shutil.rmtree(Path(_HOME.name, "index"), ignore_errors=True)
         text = _TEXT * (shape.chars // len(_TEXT) + 2)
         with (self.folder / "logs.jsonl").open("w") as logs:
             for model, item in ((m, i) for m in range(shape.models) for i in range(self.items)):
@@ -137,7 +140,7 @@ class Study:
 
     @property
     def env(self) -> dict[str, str]:
-        return os.environ | {"JUDGE_ENGINE_HOME": str(self.folder / "home")}
+        return os.environ | {"JUDGE_ENGINE_HOME": _HOME.name}
 
     def command(self, out: str = "out") -> list[object]:
         return [*JUDGE_ENGINE, "run", self.folder / "study.toml", "--out", self.folder / out, "--yes"]

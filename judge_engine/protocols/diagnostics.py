@@ -26,6 +26,7 @@ MEASURES = {
 }
 
 _SCHEMA = {"judge": pl.String, "measure": pl.String, **dict.fromkeys(["value", "low", "high"], pl.Float64)}
+_SLICE_ROWS = 1 << 16
 _CELL = ("item", "a", "b")
 _POSITION = (2 * pl.col("earlier").cast(pl.Int8) - 1).fill_null(0)
 
@@ -81,31 +82,44 @@ def _pairs(judgments: pl.DataFrame, names: pl.Enum) -> dict[str, pl.DataFrame]:
     """Each judge's pairs: `item, a, b, win`, whether `a` was shown `earlier` and was `longer`, and
     whether this is the `first` verdict on them in this order.
     """
-    judgments = judgments.select(
-        "judge",
-        item=item_numbers(judgments),
-        models=pl.col("models").cast(pl.List(names)),
-        ranks=pl.col("ranks").cast(pl.List(pl.Float32)),
-        score=pl.col("score").cast(pl.Float64),
-        chars=pl.col("chars").cast(pl.List(pl.Int32)),
-        size=pl.col("models").list.len(),
-    )
+    judgments = judgments.with_columns(item_numbers(judgments), size=pl.col("models").list.len())
     found = {}
-    for (judge,), own in judgments.group_by("judge"):
-        rankings = own.filter(pl.col("size") > 1)
-        sides = _ranked_sides(rankings) if rankings.height else _scored_sides(own)
-        forward = pl.col("one") < pl.col("other")
-        lead = pl.when(forward).then(1).otherwise(-1)
-        length = (pl.col("one_chars") - pl.col("other_chars")) * lead
-        found[str(judge)] = sides.select(
-            "item",
-            a=pl.when(forward).then("one").otherwise("other"),
-            b=pl.when(forward).then("other").otherwise("one"),
-            win=(1 + (pl.col("other_rank") - pl.col("one_rank")).sign().cast(pl.Float64) * lead) / 2,
-            earlier=forward if rankings.height else pl.lit(None, pl.Boolean),
-            longer=pl.when(length != 0).then(length > 0),
-        ).with_columns(first=pl.struct(*_CELL, "earlier").is_first_distinct())
+    for judge in judgments["judge"].unique():
+        own = judgments.filter(judge=judge)
+        if (rankings := own.filter(pl.col("size") > 1)).height:
+            # A slice at a time, because the pairs take far less memory than the making of them.
+            sides = (_ranked_sides(_typed(part, names)) for part in rankings.iter_slices(_SLICE_ROWS))
+            pairs = pl.concat([_oriented(part, in_order=True) for part in sides])
+        else:
+            pairs = _oriented(_scored_sides(_typed(own, names)), in_order=False)
+        count = len(names.categories)
+        cell = (pl.col("item").cast(pl.Int64) * count + _number("a")) * count + _number("b")
+        found[judge] = pairs.with_columns(first=(3 * cell + _POSITION).is_first_distinct())
     return found
+
+
+def _number(side: str) -> pl.Expr:
+    return pl.col(side).to_physical().cast(pl.Int64)
+
+
+def _typed(judgments: pl.DataFrame, names: pl.Enum) -> pl.DataFrame:
+    lists = {"models": pl.List(names), "ranks": pl.List(pl.Float64), "chars": pl.List(pl.Int64)}
+    typed = (pl.col(name).cast(kind) for name, kind in lists.items())
+    return judgments.select("item", "size", pl.col("score").cast(pl.Float64), *typed)
+
+
+def _oriented(sides: pl.DataFrame, *, in_order: bool) -> pl.DataFrame:
+    forward = pl.col("one") < pl.col("other")
+    lead = pl.when(forward).then(1).otherwise(-1)
+    length = (pl.col("one_chars") - pl.col("other_chars")) * lead
+    return sides.select(
+        "item",
+        a=pl.when(forward).then("one").otherwise("other"),
+        b=pl.when(forward).then("other").otherwise("one"),
+        win=(1 + (pl.col("other_rank") - pl.col("one_rank")).sign() * lead) / 2,
+        earlier=forward if in_order else pl.lit(None, pl.Boolean),
+        longer=pl.when(length != 0).then(length > 0),
+    )
 
 
 def _at(side: str, position: int) -> list[pl.Expr]:
@@ -135,7 +149,7 @@ def _effect_within_rivals(pairs: pl.DataFrame, flag: str) -> tuple[Estimate, int
     This is least squares with a fixed effect for each pair of models.
     """
     centred = (pl.col(name) - pl.col(name).mean().over("rivals") for name in (flag, "win"))
-    rivals = pl.col("a").to_physical().cast(pl.Int64) * 2**32 + pl.col("b").to_physical()
+    rivals = _number("a") * 2**32 + _number("b")
     rows = pairs.select("item", "win", pl.col(flag).cast(pl.Float64), rivals=rivals).drop_nulls()
     rows = rows.with_columns(centred).filter(pl.col(flag) != 0)
     totals = rows.group_by("item").agg(xy=(pl.col(flag) * pl.col("win")).sum(), xx=(pl.col(flag) ** 2).sum())

@@ -75,10 +75,12 @@ def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
 
 def shown(judgments: pl.DataFrame, models: Sequence[str]) -> dict[str, Integers]:
     """The `group`, `item`, `model` and `rank` of each transcript that was ranked, as numbers."""
-    places = pl.col("models").cast(pl.List(pl.Enum(models)), strict=False)
-    rows = judgments.select(item=item_numbers(judgments), model=places, rank="ranks").with_row_index("group")
-    rows = rows.explode("model", "rank").drop_nulls("model")
-    columns = {column.name: column.to_physical().cast(pl.Int64).to_numpy() for column in rows}
+    lists = judgments.select(item=item_numbers(judgments), model="models", rank="ranks").with_row_index(
+        "group"
+    )
+    place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical()
+    rows = lists.lazy().explode("model", "rank").with_columns(place).drop_nulls("model").cast(pl.Int32)
+    columns = {column.name: column.to_numpy() for column in rows.collect(engine="streaming")}
     # Items on which none of these models was ranked leave no gap in the numbers.
     number = np.cumsum(np.bincount(columns["item"]) > 0) - 1
     return columns | {"item": number[columns["item"]]}

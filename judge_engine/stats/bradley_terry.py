@@ -68,11 +68,13 @@ def break_rankings(models: int, *, group: Integers, item: Integers, model: Integ
     the list, where counting the pairs in full would pass one reading off as n − 1 independent ones. The
     result does not depend on the order of the groups, to the last bit.
     """
-    _, start, size = np.unique(group, return_index=True, return_counts=True)
+    start = np.flatnonzero(np.append(len(group) > 0, group[1:] != group[:-1]))
+    size = np.diff(start, append=len(group))
     keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
     for n in np.unique(size[size > 1]):
         a, b = ((start[size == n, None] + place).ravel() for place in np.triu_indices(n, 1))
-        key = ((item[a] * models + model[a]) * models + model[b]) * 3 + np.sign(rank[b] - rank[a]) + 1
+        cell = (item[a].astype(np.int64) * models + model[a]) * models + model[b]
+        key = cell * 3 + np.sign(rank[b] - rank[a]) + 1
         key, count = np.unique(key[model[a] != model[b]], return_counts=True)
         keys.append(key)
         weights.append(count * 2 / n)
