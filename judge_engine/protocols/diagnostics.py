@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from judge_engine.protocols.evidence import item_numbers
+from judge_engine.protocols.evidence import in_slices, items_of
 from judge_engine.protocols.families import kin
 from judge_engine.protocols.frames import arrays, item_totals
 from judge_engine.stats.significance import Estimate, clustered_logistic, clustered_mean, clustered_share
@@ -26,7 +26,6 @@ MEASURES = {
 }
 
 _SCHEMA = {"judge": pl.String, "measure": pl.String, **dict.fromkeys(["value", "low", "high"], pl.Float64)}
-_SLICE_ROWS = 1 << 16
 _CELL = ("item", "a", "b")
 _POSITION = (2 * pl.col("earlier").cast(pl.Int8) - 1).fill_null(0)
 
@@ -82,16 +81,15 @@ def _pairs(judgments: pl.DataFrame, names: pl.Enum) -> dict[str, pl.DataFrame]:
     """Each judge's pairs: `item, a, b, win`, whether `a` was shown `earlier` and was `longer`, and
     whether this is the `first` verdict on them in this order.
     """
-    judgments = judgments.with_columns(item_numbers(judgments), size=pl.col("models").list.len())
-    found = {}
+    items, found = items_of(judgments), {}
     for judge in judgments["judge"].unique():
         own = judgments.filter(judge=judge)
-        if (rankings := own.filter(pl.col("size") > 1)).height:
-            # A slice at a time, because the pairs take far less memory than the making of them.
-            sides = (_ranked_sides(_typed(part, names)) for part in rankings.iter_slices(_SLICE_ROWS))
-            pairs = pl.concat([_oriented(part, in_order=True) for part in sides])
+        rankings = own.filter(pl.col("models").list.len() > 1)
+        parts = (_typed(part, names) for part in in_slices(rankings if rankings.height else own, items))
+        if rankings.height:
+            pairs = pl.concat(_oriented(_ranked_sides(part), in_order=True) for part in parts)
         else:
-            pairs = _oriented(_scored_sides(_typed(own, names)), in_order=False)
+            pairs = _oriented(_scored_sides(pl.concat(parts)), in_order=False)
         count = len(names.categories)
         cell = (pl.col("item").cast(pl.Int64) * count + _number("a")) * count + _number("b")
         found[judge] = pairs.with_columns(first=(3 * cell + _POSITION).is_first_distinct())
@@ -105,7 +103,9 @@ def _number(side: str) -> pl.Expr:
 def _typed(judgments: pl.DataFrame, names: pl.Enum) -> pl.DataFrame:
     lists = {"models": pl.List(names), "ranks": pl.List(pl.Float64), "chars": pl.List(pl.Int64)}
     typed = (pl.col(name).cast(kind) for name, kind in lists.items())
-    return judgments.select("item", "size", pl.col("score").cast(pl.Float64), *typed)
+    return judgments.select(
+        "item", pl.col("score").cast(pl.Float64), *typed, size=pl.col("models").list.len()
+    )
 
 
 def _oriented(sides: pl.DataFrame, *, in_order: bool) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """What a protocol may look at, and its conversion to arrays in which names and row order leave no trace."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,8 @@ JUDGMENTS = pl.Schema(
         "score": pl.Float64(),
     }
 )
+_ITEM = ["benchmark", "item_id"]
+_SLICE_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +61,7 @@ def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
     """These models' rows, with `model` as its place among them and `item` as a place in sorted order."""
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
     own = rows.with_columns(place).drop_nulls("model")
-    return own.with_columns(item_numbers(own).cast(pl.Int64))
+    return own.join(items_of(own).cast({"item": pl.Int64}), on=_ITEM, maintain_order="left")
 
 
 def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
@@ -75,23 +77,28 @@ def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
 
 def shown(judgments: pl.DataFrame, models: Sequence[str]) -> dict[str, Integers]:
     """The `group`, `item`, `model` and `rank` of each transcript that was ranked, as numbers."""
-    lists = judgments.select(item=item_numbers(judgments), model="models", rank="ranks").with_row_index(
-        "group"
-    )
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical()
-    rows = lists.lazy().explode("model", "rank").with_columns(place).drop_nulls("model").cast(pl.Int32)
-    columns = {column.name: column.to_numpy() for column in rows.collect(engine="streaming")}
+    parts = (
+        part.select("row", "item", model="models", rank="ranks").explode("model", "rank").with_columns(place)
+        for part in in_slices(judgments, items_of(judgments))
+    )
+    rows = pl.concat(part.drop_nulls("model").cast(pl.Int32) for part in parts).rename({"row": "group"})
+    columns = {column.name: column.to_numpy() for column in rows}
     # Items on which none of these models was ranked leave no gap in the numbers.
     number = np.cumsum(np.bincount(columns["item"]) > 0) - 1
     return columns | {"item": number[columns["item"]]}
 
 
-def item_numbers(rows: pl.DataFrame) -> pl.Series:
-    """Each row's item, as a place in sorted order. Only the distinct items are sorted."""
-    key = ["benchmark", "item_id"]
-    items = rows.lazy().select(key)
-    numbers = items.unique().sort(key).with_row_index("item")
-    return items.join(numbers, on=key, maintain_order="left").select("item").collect().to_series()
+def items_of(rows: pl.DataFrame) -> pl.DataFrame:
+    """The distinct items, with `item` as a place in sorted order."""
+    return rows.lazy().select(_ITEM).unique().sort(_ITEM).with_row_index("item").collect(engine="streaming")
+
+
+def in_slices(rows: pl.DataFrame, items: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows with their `row` and `item`. Working on all at once would take several times their memory."""
+    for start in range(0, max(1, rows.height), _SLICE_ROWS):
+        part = rows.slice(start, _SLICE_ROWS).with_row_index("row", start)
+        yield part.join(items, on=_ITEM, maintain_order="left")
 
 
 def games_of(judgments: pl.DataFrame, models: Sequence[str]) -> Games:
