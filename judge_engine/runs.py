@@ -25,6 +25,7 @@ REPORT = "report.html"
 BROWSER = "judgments.html"
 LEDGER = "ledger.json"
 TABLES = "tables"
+RESULTS = (PREDICTIONS, LEADERBOARD, SCORES, REPORT, BROWSER)
 
 SIMULATED = " (simulated)"
 """How the simulated server's answering models end, so that a rehearsal cannot pass for a real run."""

@@ -10,6 +10,8 @@ from judge_engine.protocols.task_settings import TOP
 from judge_engine.stats.calibration import Signal
 from judge_engine.stats.rasch import adjusted_logits
 
+_MISSES = 0.1
+
 
 def accuracy(task: Task, evidence: Evidence) -> Estimate:
     return calibrated(task, read_accuracy(task, evidence))
@@ -28,6 +30,10 @@ def read_accuracy(task: Task, evidence: Evidence) -> Reading:
 
     perfect = attempted & (np.sum(known < 1, axis=1) == 0)
     selectors = _selectors(task, perfect)
+    # With every reference perfect, accuracy has no scale, and would hide a target that falls far short.
+    low = (np.sum(correct < 1, axis=1) > _MISSES * np.sum(~np.isnan(correct), axis=1)) & perfect[
+        attempted
+    ].all()
     notes: tuple[str, ...] = ()
     if selectors.any() and (attempted & ~perfect).any():
         known[selectors] = np.nan
@@ -36,7 +42,7 @@ def read_accuracy(task: Task, evidence: Evidence) -> Reading:
                 f"Accuracy is calibrated without {selectors.sum()} of the references that solved every item, "
                 "in case the items were chosen because they solved them.",
             )
-    return Reading([Signal("accuracy", *adjusted_logits(correct))], notes=notes)
+    return Reading([Signal("accuracy", *adjusted_logits(correct))], {"low_accuracy": low}, notes)
 
 
 def _selectors(task: Task, perfect: NDArray[np.bool_]) -> NDArray[np.bool_]:

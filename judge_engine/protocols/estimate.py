@@ -68,18 +68,21 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
 
     notes = [note for reading in readings for note in reading.notes]
     seen, tracked, above, below, spanned = np.zeros((5, size), np.bool_)
+    varying = any(_varies(signal, references) for signal in signals)
     for signal, tracking in zip(signals, posterior.tracking, strict=True):
         has = ~np.isnan(signal.value)
         known = signal.value[:references][has[:references]]
         low, high = (known.min() - 1e-9, known.max() + 1e-9) if len(known) else (-np.inf, np.inf)
-        seen |= has
-        above |= signal.value > high
-        below |= signal.value < low
+        # Beside a signal that has weight, one that has none is no evidence of a model.
+        if not varying or _varies(signal, references):
+            seen |= has
+            above |= signal.value > high
+            below |= signal.value < low
         if tracking >= TRACKING:
             tracked |= has
             spanned |= (low <= signal.value) & (signal.value <= high)
         else:
-            notes.append(_weak_note(signal.name, known))
+            notes.append(_weak_note(signal, references))
     flags = {
         "above_references": above & ~spanned,
         "below_references": below & ~spanned,
@@ -92,8 +95,14 @@ def calibrated(task: Task, *readings: Reading) -> Estimate:
     return Estimate(prediction, posterior.sd * np.sqrt(1 - 2 / dof), dof, flags, tuple(notes))
 
 
-def _weak_note(name: str, known: Floats) -> str:
-    if len(set(known.round(9))) < 2:
+def _varies(signal: Signal, references: int) -> bool:
+    known = signal.value[:references]
+    return len(set(known[~np.isnan(known)].round(9))) > 1
+
+
+def _weak_note(signal: Signal, references: int) -> str:
+    name = signal.name
+    if not _varies(signal, references):
         return f"The {name} signal carries no weight: no two references differ in it."
     return (
         f"The {name} signal does not clearly track the references' capability. "

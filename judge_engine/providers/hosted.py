@@ -14,7 +14,7 @@ from judge_engine.providers.batches import BATCHES
 from judge_engine.providers.endpoints import ENDPOINTS, Connection, connect, on_vendor, url_of
 from judge_engine.providers.faults import classify, number
 from judge_engine.providers.prices import Tariff
-from judge_engine.providers.records import ProviderError, Quota, Reply, Request, Usage
+from judge_engine.providers.records import Action, ProviderError, Quota, Reply, Request, Usage
 from judge_engine.providers.settings import JudgeSettings
 
 _OPENAI_APIS: dict[str, type[Api]] = {"chat": Chat, "responses": Responses, "embeddings": Embeddings}
@@ -97,26 +97,27 @@ class Hosted:
         try:
             answer = self.api.read(content)
         except ValueError as error:
-            raise _unreadable(f"{error}: {content[:200].decode(errors='replace')}") from None
+            raise _unreadable(content, str(error)) from None
         if answer.usage is None and not answer.text and answer.stop == "provider_error":
             raise _inside_200(answer, content)
         prompt = request.system + request.text if request else ""
         # A server that reports no usage is not free, so count its tokens generously.
-        usage = answer.usage or Usage(input=len(prompt) // 3 + 1, output=self._guess_output(answer, request))
+        cap = self.api.cap(request) if request else self.max_output_tokens
+        visible = cap if answer.stop == "cut_off" else min(len(answer.text) // 3 + 1, cap)
+        usage = answer.usage or Usage(input=len(prompt) // 3 + 1, output=visible)
         stop, detail = answer.stop, answer.detail
+        if stop == "provider_error" and answer.text and not (detail or answer.error):
+            stop = (
+                "cut_off" if usage.output >= cap else "complete"
+            )  # Some servers never say why they stopped.
         if answer.usage and not self._on_vendor and _truncated(prompt, usage):
             stop = "truncated_input"
             detail = (
                 f"The server read {usage.input:,} tokens of {len(prompt):,} characters. Set `context_tokens`."
             )
         batch = request is None
-        return Reply(
-            answer.text, usage, self._price(answer, usage, batch), answer.model or "", stop, detail, batch
-        )
-
-    def _guess_output(self, answer: Answer, request: Request | None) -> int:
-        cap = self.api.cap(request) if request else self.max_output_tokens
-        return cap if answer.stop == "cut_off" else min(len(answer.text) // 3 + 1, cap)
+        cost = self._price(answer, usage, batch)
+        return Reply(answer.text, usage, cost, answer.model or "", stop, detail, batch, not answer.usage)
 
     def _price(self, answer: Answer, usage: Usage, batch: bool) -> float | None:
         if answer.stated_cost_usd is not None and self.host == "openrouter.ai" and not self._settings.price:
@@ -175,15 +176,17 @@ def _truncated(prompt: str, usage: Usage) -> bool:
     return _SMALLEST_CONTEXT <= tokens < len(prompt) / 5 and tokens < 0.9 * len(prompt.split())
 
 
-def _unreadable(what: str) -> ProviderError:
-    message = f"HTTP 200, but not a reply of this API: {what}"
-    return ProviderError(message, action="retry", kind="provider_error", maybe_billed=True)
+def _unreadable(content: bytes, why: str = "no reply in it") -> ProviderError:
+    """A body with usage was billed, and would come back in the same shape. Any other may soon pass."""
+    message = f"HTTP 200, but not a reply of this API ({why}): {content[:200].decode(errors='replace')}"
+    action: Action = "fail_item" if b'_tokens"' in content else "retry"
+    return ProviderError(message, action=action, kind="provider_error", maybe_billed=True)
 
 
 def _inside_200(answer: Answer, content: bytes) -> ProviderError:
     """A gateway that fails after it has sent its status gives the real one as the error's code."""
     if answer.error is None:
-        return _unreadable(content[:200].decode(errors="replace"))
+        return _unreadable(content)
     code = answer.error.get("code") if isinstance(answer.error, dict) else None
     error = classify(code if isinstance(code, int) and code >= 400 else 500, answer.error, {})
     error.kind = "provider_error" if error.action == "retry" else error.kind

@@ -45,6 +45,8 @@ class Reply(Struct, frozen=True, gc=False, omit_defaults=True):
     detail: str = ""
     """The provider's own words on any other stop."""
     batch: bool = False
+    estimated: bool = False
+    """The server reported no usage, so `usage` is a guess from the text, which misses hidden reasoning."""
 
 
 class Quota(Struct, frozen=True, gc=False):

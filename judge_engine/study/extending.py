@@ -12,6 +12,24 @@ from judge_engine.protocols.roster import require_known
 from judge_engine.protocols.task import Task
 from judge_engine.protocols.tasks import Tasks
 from judge_engine.runs import Run
+from judge_engine.study.loading import load_study
+from judge_engine.study.settings import IN_MEMORY, Study
+
+_INHERITED = ("protocols", "design", "list_size", "repeats", "withheld_reasoning", "self_judgments")
+
+
+def inherit(study: Study, earlier: Run) -> Study:
+    """The study, with the earlier run's judging settings and models table wherever it states none."""
+    before = earlier.manifest.study
+    changes = {
+        table: before[table]
+        for table in ("judges", "rubric", "embeddings", "experiments")
+        if before[table] and table not in study.model_fields_set
+    }
+    changes["run"] = {key: before["run"][key] for key in _INHERITED if key not in study.run.model_fields_set}
+    if study.data.models is None and before["data"]["models"] != IN_MEMORY:
+        changes["data"] = {"models": before["data"]["models"]}
+    return load_study(study, **changes)
 
 
 def frozen_tasks(earlier: Run) -> dict[tuple[str, str], Task]:
@@ -29,6 +47,11 @@ def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> T
     newcomers = set(named) or logged - set(earlier.manifest.models)
     before, tasks = list(frozen_tasks(earlier).values()), []
     for task in before:
+        if missing := sorted(set(task.references or task.targets) - logged):
+            raise InputError(
+                f"A newcomer is judged beside the models of {earlier.path}, but there are no logs of "
+                f"{', '.join(missing[:5])}. Add the earlier logs to [data] transcripts."
+            )
         present = set(index.filter(domain=task.domain)["model"].unique())
         tasks.append(
             replace(task, targets=task.targets + tuple(sorted(newcomers & present - set(task.models))))

@@ -145,7 +145,11 @@ class Fitter:
         if items is not None:
             judgments = judgments.join(items, on=ITEM, how="semi")
         if not judgments["failure"].has_nulls():
-            raise NotComputableError("No judgment is usable: too little text is left, or none was given.")
+            raise NotComputableError(
+                "No judgment is usable."
+                if judgments.height
+                else "Nothing was judged, or too little text is left."
+            )
         if variant.experiment == "list_size":  # Only the lists change, also for `combined`.
             return judgments.vstack(self._own(source.task, FULL, judge).filter(pl.col("kind") != "listwise"))
         return judgments

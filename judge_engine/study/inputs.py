@@ -17,7 +17,7 @@ from judge_engine.protocols.tasks import Tasks, build_tasks
 from judge_engine.providers.registry import make_provider
 from judge_engine.runs import CHOSEN, Job, Run, open_run
 from judge_engine.study.cluster import map_files
-from judge_engine.study.extending import extended_tasks
+from judge_engine.study.extending import extended_tasks, inherit
 from judge_engine.study.scoring import read_trusted, scoring_tasks
 from judge_engine.study.settings import Study
 from judge_engine.transcripts.corpus import Corpus, open_corpus
@@ -98,6 +98,8 @@ class Inputs:
 
 
 def gather(study: Study) -> Inputs:
+    earlier = open_run(study.task.extends) if study.task.extends else None
+    study = inherit(study, earlier) if earlier else study
     data, rubric = study.data, study.rubric
     protocols = _protocols(study)
     kinds = [cast(Kind, kind) for kind in JUDGED if any(PROTOCOLS[name].needs == kind for name in protocols)]
@@ -115,7 +117,6 @@ def gather(study: Study) -> Inputs:
     rankings = {
         name: read_rankings(judge.file, corpus.index) for name, judge in study.judges.items() if judge.file
     }
-    earlier = open_run(study.task.extends) if study.task.extends else None
 
     job: Job
     if rubric and (study.task.period or study.task.references):
@@ -142,6 +143,8 @@ def gather(study: Study) -> Inputs:
             "No model has a capability, so they can only be ranked, which needs a judge and the listwise or "
             "pairwise protocol. Add those, or give [task] a period, or the models table a capability column."
         )
+    if job != "score" and all(len(set(task.capability)) == 1 for task in tasks.tasks):
+        raise InputError("Every reference has the same capability. Add a stronger or a weaker one.")
     if job == "score" and not judges:
         raise InputError("[rubric] needs a judge. Add a [judges.main] table with a provider and a model.")
     if not rubric:

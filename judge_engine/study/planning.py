@@ -15,7 +15,7 @@ from judge_engine.protocols.predict import PROTOCOLS
 from judge_engine.protocols.roster import note
 from judge_engine.study.docket import Docket, Work
 from judge_engine.study.embedding import Embedder
-from judge_engine.study.folder import require_room
+from judge_engine.study.identity import require_room, require_same_basis
 from judge_engine.study.inputs import Inputs, gather
 from judge_engine.study.loading import load_study
 from judge_engine.study.remarks import in_words
@@ -92,6 +92,8 @@ class Plan:
 def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
     """Price a study. With `out`, first check that its results could go into that folder."""
     inputs = gather(load_study(study))
+    if inputs.earlier:
+        require_same_basis(inputs, inputs.earlier)
     if out is not None:
         require_room(Path(out), inputs)
     return _price(_prepare(inputs))

@@ -108,6 +108,7 @@ class _Session:
         self._detach = detach
         self._log = JudgmentLog(folder)
         self._halts: list[Halt] = []
+        self._done = 0
         self._total = planned.calls + planned.cached
         self._notes = list(planned.prepared.notes)
         include_known(self._log, self._inputs, self._notes)
@@ -135,13 +136,12 @@ class _Session:
         await self._send(work)
 
     async def report_progress(self, on_progress: Callable[[Progress], None]) -> None:
-        tally = self._engine.tally
         try:
             while True:
-                on_progress(_progress(tally, self._total))
+                on_progress(self._progress())
                 await anyio.sleep(_PROGRESS_EVERY_S)
         finally:
-            on_progress(_progress(tally, self._total))
+            on_progress(self._progress())
 
     def finish(self, *, interrupted: bool = False, pilot: bool = False) -> Run:
         inputs, tables = self._inputs, {}
@@ -178,7 +178,12 @@ class _Session:
         ]
         self._halts += await self._engine.run(work, self._receive, detach=self._detach)
 
+    def _progress(self) -> Progress:
+        tally = self._engine.tally
+        return Progress(self._done, self._total, tally.calls, tally.cached, tally.cost_usd)
+
     def _receive(self, judge: Judge, call: Call, outcome: Outcome) -> None:
+        self._done += 1
         if isinstance(call, Group):
             self._log.add(call, outcome)
         elif isinstance(call, Chunk) and self._prepared.embedder:
@@ -193,10 +198,6 @@ class _Session:
             return set()
         narrow = headline(inputs, fits).filter(pl.col("high") - pl.col("low") <= width, role="target")
         return set(narrow.select("domain", "period", "model").rows())
-
-
-def _progress(tally: Tally, total: int) -> Progress:
-    return Progress(tally.calls + tally.cached, total, tally.calls, tally.cached, tally.cost_usd)
 
 
 def _spread(groups: Groups, size: int) -> list[Group]:

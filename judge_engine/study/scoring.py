@@ -91,8 +91,8 @@ def score_tables(
     judged = pl.concat([table, panel])
     tables = {
         "scores": table,
-        "score_means": scores.means(judged),
-        "score_means_by_benchmark": scores.means(judged, ["model", "benchmark"]),
+        "score_means": _within_scale(scores.means(judged), criteria),
+        "score_means_by_benchmark": _within_scale(scores.means(judged, ["model", "benchmark"]), criteria),
         "score_differences": scores.differences(judged),
         "score_agreement": scores.agreement(table),
         "score_ablations": scores.changes(judged),
@@ -106,6 +106,13 @@ def score_tables(
     agreement = scores.trusted_agreement(table, trusted).join(costs, on=setup, maintain_order="left")
     corrected = [scores.corrected_means(full, trusted, by) for by in ([], ["model"])]
     return tables | {"trusted_agreement": agreement, "corrected_means": pl.concat(corrected, how="diagonal")}
+
+
+def _within_scale(means: pl.DataFrame, criteria: tuple[Criterion, ...]) -> pl.DataFrame:
+    """A t-interval over few items can reach past what any mean could be."""
+    scales = {criterion.name: criterion.scale or (0.0, 1.0) for criterion in criteria}
+    ends = ({name: float(scale[end]) for name, scale in scales.items()} for end in (0, 1))
+    return means.with_columns(pl.col("low", "high").clip(*map(pl.col("criterion").replace_strict, ends)))
 
 
 def _scores(judgments: pl.DataFrame, number: int, criterion: Criterion) -> pl.DataFrame:

@@ -28,6 +28,9 @@ from judge_engine.transcripts.corpus import Corpus
 from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.views import CHANNELS, THIRDS
 
+IN_MEMORY = "in memory"
+"""What a manifest says of data that came from no file."""
+
 _TABLE = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
 
@@ -45,7 +48,7 @@ class DataSettings(ReadSettings):
 
     @field_serializer("transcripts", "models")
     def _describe(self, given: object) -> object:
-        return "in memory" if isinstance(given, Corpus | pl.DataFrame) else given
+        return IN_MEMORY if isinstance(given, Corpus | pl.DataFrame) else given
 
 
 class StudyTask(TaskSettings):

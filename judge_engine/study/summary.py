@@ -43,6 +43,8 @@ def summarise(
     failed, reasons = sum(counts.values()), list(ending.reasons())
     if failed > max_unusable * (judged + failed):
         reasons.append(f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.")
+        details = judgments.filter(pl.col("detail") != "").drop_nulls("failure").select("failure", "detail")
+        reasons += [f"One {kind}: {words}" for kind, words in details.head(1).collect().rows()]
     if not (reasons or ending.has_result):
         reasons.append("No result could be computed. The notes say why.")
     status: Status = "incomplete" if reasons else "complete"

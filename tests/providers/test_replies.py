@@ -124,7 +124,9 @@ async def test_a_cap_spent_on_reasoning_is_a_billed_cut_off(serve, ask, wire):
         ({}, chat(content=None, refusal="I cannot."), "refused", "I cannot."),
         ({}, chat("content_filter"), "refused", "content_filter"),
         ({}, chat("something_new"), "provider_error", "something_new"),
-        ({}, chat(None), "provider_error", "no reason"),
+        ({}, chat(None), "complete", ""),
+        ({"max_output_tokens": 5}, chat(None), "cut_off", ""),
+        ({}, chat() | {"usage": {"prompt_tokens": 10.0, "completion_tokens": 5.0}}, "complete", ""),
         (
             {},
             chat() | {"error": {"code": 502, "message": "Upstream died"}},
@@ -178,6 +180,12 @@ async def test_an_anthropic_refusal_is_billed_by_category(serve, ask, category, 
     reply = await ask(serve(script=[Scripted(200, body)]), provider="anthropic", price=PRICE)
     assert (reply.stop, reply.detail) == ("refused", f"refusal: {category}")
     assert reply.cost_usd == pytest.approx(cost / 1e6)
+
+
+async def test_half_a_usage_is_not_taken_for_a_free_reply(serve, ask):
+    reply = await ask(serve(script=[Scripted(200, chat() | {"usage": {"prompt_tokens": 10}})]))
+    assert reply.estimated
+    assert reply.usage.output > 0
 
 
 async def test_a_judges_thinking_is_not_part_of_its_reply(serve, ask):

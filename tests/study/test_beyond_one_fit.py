@@ -133,11 +133,11 @@ def published(lab, planted):
 
 
 def test_extends_sends_only_the_newcomers_groups_and_moves_nothing(lab, cli, planted, published):
-    server, newcomer, transcripts, run = published
+    server, newcomer, transcripts, _ = published
     before = len(server.requests)
     cli(
         "run",
-        lab.data(transcripts).study(hosted(server), task={"extends": "old"}, run=run),
+        lab.data(transcripts).study(hosted(server), task={"extends": "old"}, run={"cache": "empty"}),
         "--out",
         lab / "new",
         "--yes",

@@ -139,6 +139,17 @@ def test_reasoning_is_hidden_from_all_when_one_model_withheld_it(lab, reasons, s
     assert bool(run.manifest.without_reasoning) != shown
 
 
+def test_targets_that_fail_what_every_reference_solves_are_not_flattered(lab):
+    transcripts, models = all_solved(4, 3, items=10)
+    for line in transcripts:
+        line["messages"][1]["content"] += " Let me verify." * int(line["model"][1])
+        line["correct"] = line["model"] != "t0" and (line["model"] != "t1" or line["item_id"] < "3")
+    answer = judge_engine.run(lab.data(transcripts, models).study(), lab / "out").table("answer")
+    targets = {row["model"]: row for row in answer.filter(role="target").to_dicts()}
+    assert targets["t0"]["prediction"] is None
+    assert ["low_accuracy" in (row["flag"] or "") for row in targets.values()] == [True, True, False]
+
+
 def test_the_demo_is_labelled_as_simulation(lab, cli):
     assert "SIMULATION" in cli("demo", "--out", lab / "out").stdout
     assert "simulat" in (lab / "out/report.html").read_text().lower()

@@ -148,8 +148,10 @@ def test_a_judge_that_gives_nothing_usable_yields_no_prediction_of_its_own(lab):
 
 
 def test_another_studys_folder_is_left_alone(lab):
-    lab.data(*all_solved(3, 1))
+    lab.data(*all_solved(3, 1, items=2))
     judge_engine.run(lab.study(), lab / "out")
+    with pytest.raises(InputError, match="fewer items"):
+        judge_engine.run(lab.study(task={"items": 1}), lab / "out")
     before = (lab / "out/predictions.csv").read_bytes()
     with pytest.raises(InputError, match=r"another study.*judge main"):
         judge_engine.run(lab.study({"provider": "simulated", "model": "other"}), lab / "out")

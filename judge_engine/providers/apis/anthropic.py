@@ -31,7 +31,7 @@ class _Thinking(Struct, gc=False):
 
 class _Usage(Struct, gc=False):
     input_tokens: int = 0
-    output_tokens: int = 0
+    output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     output_tokens_details: _Thinking | None = None
@@ -39,7 +39,9 @@ class _Usage(Struct, gc=False):
     def by_class(self) -> Usage | None:
         prompt = (self.input_tokens, self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0)
         thinking = (self.output_tokens_details or _Thinking()).thinking_tokens or 0
-        return Usage(*prompt, self.output_tokens, thinking) if any(prompt) else None
+        if not any(prompt) or self.output_tokens is None:
+            return None
+        return Usage(*prompt, self.output_tokens, thinking)
 
 
 class _Block(Struct, gc=False):

@@ -21,6 +21,7 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     model: str | None
     stop: Stop = "complete"
     detail: str = ""
+    """Empty if the reply is complete, or the server gave no reason for stopping."""
     error: object = None
     """The error that a response with status 200 carries."""
     stated_cost_usd: float | None = None
@@ -74,11 +75,12 @@ def encode(body: Json) -> bytes:
 
 
 def decode(content: bytes, shape: type[T]) -> T:
-    """Raises `ValueError`. Half a surrogate pair or a broken UTF-8 sequence becomes U+FFFD."""
+    """Raises `ValueError`. Half a surrogate pair or broken UTF-8 becomes U+FFFD, and a count may be 5.0."""
     try:
         return msgspec.json.decode(content, type=shape)
     except ValueError:
-        return msgspec.json.decode(_mended(json.loads(content.decode(errors="replace"))), type=shape)
+        mended = _mended(json.loads(content.decode(errors="replace")))
+        return msgspec.json.decode(mended, type=shape, strict=False)
 
 
 def _mended(value: object) -> bytes:

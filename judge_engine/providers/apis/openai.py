@@ -42,7 +42,7 @@ class _Usage(Struct, gc=False):
     cost: Any = None
 
     def by_class(self) -> Usage | None:
-        if not self.input_tokens:
+        if not self.input_tokens or (self.output_tokens is None and self.total_tokens is None):
             return None
         cache, thinking = self.input_tokens_details or _Details(), self.output_tokens_details or _Details()
         read, written = cache.cached_tokens or 0, cache.cache_write_tokens or 0
@@ -207,7 +207,7 @@ def _answer(
     error: Any,
 ) -> Answer:
     stop = _STOPS.get(reason, "provider_error")
-    detail = "" if stop == "complete" else reason or "The response gives no reason for stopping."
+    detail = "" if stop == "complete" else reason or ""
     if refusal:
         stop, detail = "refused", refusal
     elif error:

@@ -1,0 +1,96 @@
+"""What makes a study the same study: whether it may resume in a folder, or extend an earlier run."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from judge_engine import runs
+from judge_engine.errors import InputError
+from judge_engine.protocols.task import Task
+from judge_engine.runs import Run
+from judge_engine.study.extending import frozen_tasks
+from judge_engine.study.inputs import Inputs
+from judge_engine.study.variants import ABLATIONS
+
+_FROZEN = ("judge ", "prompt ", "protocol ", "experiment ", "run ", "references")
+"""The facts that `extends` may not change."""
+
+
+def require_same_basis(inputs: Inputs, earlier: Run) -> None:
+    before, now = earlier.manifest.identity, identity_of(inputs)
+    facts = sorted(name for name in before.keys() | now.keys() if name.startswith(_FROZEN))
+    if changed := [name for name in facts if before.get(name) != now.get(name)]:
+        raise InputError(
+            f"Cannot extend {earlier.path}, because this has changed since: {', '.join(changed)}. "
+            "New predictions would not be comparable. Undo that, or remove `extends` and run in full."
+        )
+
+
+def require_room(folder: Path, inputs: Inputs) -> None:
+    """Refuse a folder that holds results which this study would not reproduce."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+    if not (folder / runs.MANIFEST).exists():
+        for name in (*runs.RESULTS, runs.SUMMARY, runs.JUDGMENTS, runs.TABLES):
+            if (folder / name).exists():
+                raise InputError(f"{folder} is not a run folder, and has a {name}. Choose another --out.")
+        return
+    run = Run(folder)
+    complete = run.summary.status == "complete"
+    if not (run.summary.judged or complete):
+        return
+    now = identity_of(inputs)
+    changed = [name for name, value in run.manifest.identity.items() if now.get(name) != value]
+    if not complete:  # A judge that stopped a run may be mended, as its message asked.
+        changed = [name for name in changed if not name.startswith("judge ")]
+    elif not changed and _items(inputs.tasks.tasks) < _items(frozen_tasks(run).values()):
+        changed = ["fewer items"]
+    if changed:
+        raise InputError(
+            f"{folder} holds the results of another study, which differs in: {', '.join(changed)}. "
+            "Choose another --out. The cache still serves every judgment that the two share."
+        )
+
+
+def identity_of(inputs: Inputs) -> dict[str, str]:
+    """A resume may add to these, and may change what is not here, such as limits and the budget."""
+    study, asked = inputs.study, inputs.study.experiments
+    task = study.task.model_dump(mode="json", exclude={"items", "extends"})
+    references = {model for each in inputs.tasks.tasks for model in each.references}
+    known = ("model", "domain", "capability", "capability_se")
+    rated = [] if inputs.models is None else _of(references, inputs.models).select(known).rows()
+    facts: dict[str, object] = {
+        "transcripts": inputs.corpus.digest,
+        "models table": None if inputs.models is None else _hash(inputs.models.sort(pl.all()).rows()),
+        "references' transcripts": inputs.corpus.digest_of(_of(references, inputs.corpus.index)["row"]),
+        "references' capability": _hash(sorted(map(str, rated))),
+        **{f"task {name}": value for name, value in task.items()},
+        **{f"run {name}": getattr(study.run, name) for name in ("design", "list_size", "self_judgments")},
+        "run reasoning shown": [not inputs.withheld(task) for task in inputs.tasks.tasks],
+        **{f"judge {judge.name}": _hash(judge.provider.identity) for judge in inputs.judges},
+        **{f"judge {name}": "recorded" for name in inputs.rankings},
+        **{f"rankings {name}": _hash(rows.drop("line").rows()) for name, rows in inputs.rankings.items()},
+        **{f"prompt {form.kind}": _hash([form.template.text, form.criteria]) for form in inputs.forms},
+        **{f"protocol {name}": "used" for name in inputs.protocols},
+        **{
+            f"experiment {name}:{value}": "run"
+            for name in (*ABLATIONS, "list_size")
+            for value in getattr(asked, name)
+        },
+    }
+    return {name: str(value) for name, value in facts.items()}
+
+
+def _of(models: set[str], table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.col("model").is_in(list(models)))
+
+
+def _items(tasks: Iterable[Task]) -> int:
+    return sum(len(task.observed) for task in tasks)
+
+
+def _hash(value: object) -> str:
+    return sha256(msgspec.json.encode(value)).hexdigest()
