@@ -5,12 +5,10 @@ which is meant, reading stops with the place and the fix.
 """
 
 import csv
-import gzip
+import io
 import re
-import uuid
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import chain, islice
@@ -19,7 +17,9 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from judge_engine.compression import DAMAGED, ExpansionError, open_content
 from judge_engine.errors import InputError
+from judge_engine.files import replacing as replacing
 
 Source: TypeAlias = str | Path | pl.DataFrame
 Kind: TypeAlias = Literal["text", "number", "integer", "date", "flag"]
@@ -28,6 +28,8 @@ MAX_CELL_CHARS = 2**28
 HEADER_LINES = 50
 """The header is looked for in this many lines, so a title and notes may stand above it."""
 
+_ALLOWANCE_BYTES = 16 << 20
+"""Up to this size, a compressed table may grow by any factor."""
 _BATCH_ROWS = 50_000
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"]
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
@@ -57,34 +59,30 @@ class Column:
     """Other names for it, in order of preference."""
 
 
-def read_table(source: Source, columns: Mapping[str, Column], *, keep_others: bool = False) -> pl.DataFrame:
-    """The named columns of a CSV, TSV (either may be gzipped), Parquet file or frame, typed.
+def read_table(source: Source, columns: Mapping[str, Column]) -> pl.DataFrame:
+    """The named columns of a CSV, TSV (either may be compressed), Parquet file or frame, typed.
 
-    The added column `line` locates each row for `place`. `keep_others` keeps the remaining columns as text.
+    The added column `line` locates each row for `place`.
     """
     try:
         cells, lines = _read_text(Path(source), columns) if _is_text(source) else _read_typed(source)  # type: ignore[arg-type]
     except UnicodeDecodeError:
         raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or as Parquet.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.ComputeError) as error:
+    except ExpansionError as error:
+        raise InputError(f"{source}: {error}. If it is a sound table, decompress it first.") from None
+    except (*DAMAGED, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{source} is cut short or corrupt ({error}). Copy or export it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror or error}. Check the path.") from None
 
     found = _match([name for name, _ in cells], columns, source)
-    raw = {name: _tidy(cells[found[name]][1], columns[name].kind) for name in found}
+    raw = {name: _tidy(cells[found[name]][1], columns[name].kind, source) for name in found}
     numeric = [values for name, values in raw.items() if columns[name].kind in ("number", "integer")]
     mark = _decimal_mark(numeric)
     table = {}
     for name, column in columns.items():
         values = raw.get(name, pl.repeat(None, len(lines), dtype=pl.String, eager=True))
         table[name] = _convert(values, column, mark, _refusal(source, name, values, lines))
-    if keep_others:
-        for position, (name, values) in enumerate(cells):
-            if name and position not in found.values():
-                while name in table or name == "line":
-                    name += "_"
-                table[name] = values
     return pl.DataFrame({**table, "line": lines})
 
 
@@ -110,18 +108,7 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
         safe.write_csv(partial)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` once whole. No reader sees half of it."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-# From a source to named columns of text
+# From a source to named columns
 
 _Cells: TypeAlias = tuple[list[tuple[str, pl.Series]], pl.Series]
 
@@ -132,17 +119,16 @@ def _is_text(source: Source) -> bool:
 
 def _read_typed(source: Source) -> _Cells:
     frame = source if isinstance(source, pl.DataFrame) else pl.read_parquet(Path(source), glob=False)
-    cells = [(each.name, each if each.dtype.is_nested() else each.cast(pl.String)) for each in frame]
-    return cells, pl.int_range(1, frame.height + 1, eager=True)
+    return [(each.name, each) for each in frame], pl.int_range(1, frame.height + 1, eager=True)
 
 
 def _read_text(path: Path, columns: Mapping[str, Column]) -> _Cells:
     """Split with the standard library: polars pads a short row with nulls, which would hide a cut file."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARS))
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+    with io.TextIOWrapper(open_content(path, _ALLOWANCE_BYTES), "utf-8", newline="") as file:
         top = list(islice(file, HEADER_LINES))
-        above, delimiter, header = _find_header(top, columns)
+        spellings = [(name, *column.aliases) for name, column in columns.items()]
+        above, delimiter, header = find_header(top, spellings)
         if not header:
             raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
         reader = csv.reader(
@@ -191,9 +177,13 @@ def _fit(row: list[str], width: int, path: Path, line: int) -> list[str]:
     raise InputError(f"{place(path, line)} has {len(row)} cells, but the header has {width}. {remedy}")
 
 
-def _find_header(top: Sequence[str], columns: Mapping[str, Column]) -> tuple[int, str, list[str]]:
-    """The line and separator that give the most wanted names; failing that, the first with several cells."""
-    wanted = [{_key(each) for each in (name, *column.aliases)} for name, column in columns.items()]
+def find_header(top: Sequence[str], spellings: Iterable[Iterable[str]]) -> tuple[int, str, list[str]]:
+    """The position among these lines, the separator and the names of the header.
+
+    It is the line with the most wanted columns, each under any of its `spellings`; failing that, the first
+    with several cells.
+    """
+    wanted = [set(map(_key, names)) for names in spellings]
     candidates = []
     for number, line in enumerate(top):
         for delimiter in ",;\t|":
@@ -246,12 +236,13 @@ def _refusal(source: Source, name: str, values: pl.Series, lines: pl.Series) -> 
     return refuse
 
 
-def _tidy(values: pl.Series, kind: Kind) -> pl.Series:
-    if values.dtype.is_nested():
+def _tidy(values: pl.Series, kind: Kind, source: Source) -> pl.Series:
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration, pl.Object):
         raise InputError(
-            f"The column {values.name!r} holds {values.dtype}. Give one plain value in each row."
+            f"{place(source)}: the column {values.name!r} holds {values.dtype}. "
+            "Give text, a number, a date or a truth value in each row."
         )
-    values = values.str.strip_chars()
+    values = values.cast(pl.String).str.strip_chars()
     missing = values == "" if kind == "text" else values.str.to_lowercase().is_in(["", *_MISSING])
     return values.set(missing.fill_null(False), None)
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
@@ -12,11 +11,10 @@ from pathlib import Path
 
 import jinja2
 import msgspec
-import platformdirs
 from markupsafe import Markup
 
+from judge_engine.files import home_folder, replacing
 from judge_engine.reporting.charts import chart_spec
-from judge_engine.tables import replacing
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _DATA_SLOT = b'<script type="application/json" id="data">'
@@ -103,18 +101,14 @@ def _hashes(sources: Sequence[str]) -> str:
 @cache
 def _vega() -> Markup:
     """Vega, Vega-Lite and Vega-Embed. Bundling them takes over a second, so the bundle is kept on disk."""
-
-    home = Path(
-        os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine")
-    ).expanduser()
-    kept = home / f"vega-{version('vl-convert-python')}.js"
+    kept = home_folder() / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):
         return Markup(kept.read_text(encoding="utf-8"))
     import vl_convert
 
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     with suppress(OSError):
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(kept) as partial:
             partial.write_text(bundle, encoding="utf-8")
     return Markup(bundle)

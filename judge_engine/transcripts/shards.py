@@ -4,11 +4,9 @@ It is written in one pass and never changed, and holds no more than a block in m
 """
 
 import csv
-import gzip
 import hashlib
 import io
 import json
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Annotated, Any, NamedTuple
@@ -16,8 +14,8 @@ from typing import IO, Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from judge_engine.compression import DAMAGED
 from judge_engine.errors import InputError
-from judge_engine.transcripts.compression import zipfile, zstd
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.registry import Reader
 from judge_engine.transcripts.records import Message, Transcript
@@ -125,7 +123,7 @@ _MISSHAPEN = (
     AttributeError,
     OverflowError,
 )
-_DAMAGED = (EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
+_DAMAGED = (*DAMAGED, NotImplementedError)
 
 
 def explain(error: Exception) -> str:

@@ -1,33 +1,22 @@
 """One log file as a reader sees it: decompressed, decoded within limits, and able to say where it is."""
 
-import gzip
 import io
-import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any
 
-import msgspec
+from judge_engine.compression import open_content
+from judge_engine.transcripts.decoding import LONG_LISTS, MAX_RECORD_BYTES, Scanner, check_record_size, decode
 
-from judge_engine.transcripts.compression import zstd
-
-T = TypeVar("T")
-
-MAX_RECORD_BYTES = 512 << 20
 MAX_NESTING = 200
-MAX_EXPANSION = 500
-"""How many times its own size a compressed file may grow to, once it is past `MAX_RECORD_BYTES`."""
 
 _HEAD_BYTES = 1 << 16
-_BOM = b"\xef\xbb\xbf"
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj"}
-_LONG_LISTS = {"samples": "eval", "request_states": "adapter_spec"}
-"""Lists that are read an element at a time, each with a key that comes before it in a log."""
 
 Stamp = tuple[int, int, int] | None
 
@@ -43,19 +32,6 @@ def stamp(path: Path | str) -> Stamp:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def decode(data: bytes | str, kind: type[T] | Any = Any) -> T | Any:
-    """JSON as `kind`, with the NaN and the lone surrogates that Python programs write."""
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeEncodeError):
-        return msgspec.convert(json.loads(data), kind)
-
-
-def check_record_size(size: int) -> None:
-    if size > MAX_RECORD_BYTES:
-        raise ValueError(f"one record is over the limit of {MAX_RECORD_BYTES >> 20} MB")
 
 
 class Source:
@@ -89,23 +65,7 @@ class Source:
         return document
 
     def open(self) -> IO[bytes]:
-        """The content, out of gzip or zstd and past any byte-order mark."""
-        file: Any = self.path.open("rb")
-        magic = file.peek(4)
-        if magic.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
-            file.close()
-            inner = gzip.open(self.path) if magic[0] == 0x1F else zstd.open(self.path)  # noqa: SIM115
-            file = io.BufferedReader(_Expanding(inner, self), _HEAD_BYTES)
-        elif len(magic) < 4 and self.path.suffix in (".gz", ".zst"):
-            file.close()
-            raise EOFError("it has no header")
-        if file.peek(3).startswith(_BOM):
-            file.read(3)
-        return cast(IO[bytes], file)
-
-    def check_expansion(self, size: int) -> None:
-        if size > MAX_RECORD_BYTES and size > MAX_EXPANSION * self.path.stat().st_size:
-            raise ValueError(f"it decompresses to over {MAX_EXPANSION} times its size, which is the limit")
+        return open_content(self.path, MAX_RECORD_BYTES)
 
     @cached_property
     def head(self) -> bytes:
@@ -173,9 +133,9 @@ class Source:
                 if scanner.peek() == "[":
                     return [value for _, value in islice(scanner.members(), 1)], by_lines and len(line) > 2
                 fields: dict[str, Any] = {}
-                for key, value in scanner.members(lambda key: _LONG_LISTS.get(key) in fields):
+                for key, value in scanner.members(lambda key: LONG_LISTS.get(key) in fields):
                     fields[key] = value
-                    if _LONG_LISTS.get(key) in fields:
+                    if LONG_LISTS.get(key) in fields:
                         return fields, False
                 return fields, by_lines or bool(scanner.peek())
         except (ValueError, RecursionError):
@@ -186,9 +146,9 @@ class Source:
             raise
 
     @contextmanager
-    def _scanning(self) -> Iterator["_Scanner"]:
+    def _scanning(self) -> Iterator[Scanner]:
         with io.TextIOWrapper(self.open(), encoding="utf-8") as file:
-            yield _Scanner(file)
+            yield Scanner(file)
 
     @property
     def first(self) -> Any:
@@ -202,88 +162,3 @@ class Source:
     def has(self, *keys: str) -> bool:
         """Whether the first JSON object has all these keys."""
         return isinstance(self.first, dict) and all(key in self.first for key in keys)
-
-
-class _Expanding(io.RawIOBase):
-    """A decompressed stream that stops at the limit."""
-
-    def __init__(self, inner: Any, source: Source) -> None:
-        self._inner, self._source, self._size = inner, source, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count: int = self._inner.readinto(buffer)
-        self._size += count
-        self._source.check_expansion(self._size)
-        return count
-
-    def close(self) -> None:
-        self._inner.close()
-        super().close()
-
-
-class _Scanner:
-    """JSON values from a window over a file. Streaming parsers refuse NaN, which Inspect writes."""
-
-    _SPACE = re.compile(r"[ \t\r\n]*")
-    _DECODER = json.JSONDecoder()
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file, self._text, self._at = file, "", 0
-
-    def members(self, is_long: Callable[[str], bool] = _LONG_LISTS.__contains__) -> Iterator[tuple[str, Any]]:
-        if self.peek() == "[":
-            yield from (("", self._value()) for _ in self._each("[]"))
-            return
-        for _ in self._each("{}"):
-            key = self._value()
-            self._take(":")
-            if is_long(key) and self.peek() == "[":
-                yield from ((key, self._value()) for _ in self._each("[]"))
-            else:
-                yield key, self._value()
-
-    def peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
-        while True:
-            self._at = self._SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._widen():
-                return self._text[self._at : self._at + 1]
-
-    def _each(self, brackets: str) -> Iterator[None]:
-        self._take(brackets[0])
-        if self.peek() != brackets[1]:
-            yield
-            while self.peek() == ",":
-                self._at += 1
-                yield
-        self._take(brackets[1])
-
-    def _take(self, mark: str) -> None:
-        if (found := self.peek()) != mark:
-            raise ValueError(f"invalid JSON: expected {mark!r}, found {found or 'the end of the file'!r}")
-        self._at += 1
-
-    def _value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = self._DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                cut_by_window = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if cut_by_window and self._widen():
-                    continue
-                raise
-            # A number at the edge of the window may have more digits.
-            if end < len(self._text) - 2 or not self._widen():
-                self._at = end
-                return value
-
-    def _widen(self) -> bool:
-        held = len(self._text) - self._at
-        check_record_size(held)
-        if more := self._file.read(min(max(3 * held, 1 << 20), MAX_RECORD_BYTES + 1 - held)):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)

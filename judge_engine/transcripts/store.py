@@ -14,9 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-import platformdirs
-
 from judge_engine.errors import InputError
+from judge_engine.files import home_folder
 from judge_engine.transcripts.shards import Footer, Job, parse, parse_to_bytes, read_footer
 from judge_engine.transcripts.source import stamp
 
@@ -32,8 +31,7 @@ _PARSE_SETTINGS = {"format", "columns", "scorer", "filter"}
 
 
 def index_folder() -> Path:
-    home = os.environ.get("JUDGE_ENGINE_HOME") or platformdirs.user_cache_dir("judge-engine")
-    return Path(home).expanduser().absolute() / "index"
+    return home_folder() / "index"
 
 
 def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[str, Footer]]:
@@ -80,7 +78,7 @@ def _recipe(job: Job) -> str:
 def _code_version() -> str:
     """Derived from the code, so that no change to a reader or to the layout can meet an old shard."""
     here = Path(__file__).parent
-    files = [here / f"{name}.py" for name in ("records", "messages", "source", "shards")]
+    files = [here / f"{name}.py" for name in ("records", "messages", "decoding", "source", "shards")]
     return _digest(b"".join(file.read_bytes() for file in files + sorted(here.glob("readers/*.py"))))
 
 

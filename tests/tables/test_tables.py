@@ -66,7 +66,7 @@ def test_gzip_parquet_and_frames_give_the_same(read, tmp_path):
 
 
 def test_lines_count_titles_blank_rows_and_line_breaks_in_cells(read):
-    table = read('Title\nmodel,note\n\na,"x\ny"\nb,007\n', {"model": Column("text")}, keep_others=True)
+    table = read('Title\nmodel,note\n\na,"x\ny"\nb,007\n', dict.fromkeys(["model", "note"], Column("text")))
     assert table.rows() == [("a", "x\ny", 4), ("b", "007", 6)]
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logs import chat, native, noted, read, write
 
-from judge_engine import InputError, corpus_from, open_corpus
-from judge_engine.transcripts import source
-from judge_engine.transcripts.compression import zstd
+from judge_engine import InputError, compression, corpus_from, open_corpus
+from judge_engine.compression import zstd
+from judge_engine.transcripts import decoding, source
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
 
 CALL = {"id": "", "type": "function", "function": {"name": "add", "arguments": '{"a": 2}'}}
@@ -112,7 +112,8 @@ def test_limits(tmp_path, monkeypatch):
         deep = {"in": deep}
     with pytest.raises(InputError, match="nested deeper than the limit"):
         read(write(tmp_path / "deep.jsonl", native(metadata=deep)))
-    monkeypatch.setattr(source, "MAX_RECORD_BYTES", 1 << 20)
+    for module in source, decoding:
+        monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1 << 20)
     big = native(messages=chat("x" * (3 << 20)))
     for path in write(tmp_path / "big.jsonl", native("b"), big), write(tmp_path / "big.json", [big]):
         with pytest.raises(InputError, match="over the limit of 1 MB"):
@@ -120,7 +121,7 @@ def test_limits(tmp_path, monkeypatch):
     (tmp_path / "wide.gz").write_bytes(
         gzip.compress(json.dumps(native()).encode() + (b" " * 9999 + b"\n") * 900)
     )
-    monkeypatch.setattr(source, "MAX_EXPANSION", 100)
+    monkeypatch.setattr(compression, "MAX_EXPANSION", 100)
     with pytest.raises(InputError, match="decompresses to over"):
         read(tmp_path / "wide.gz")
 
@@ -144,7 +145,7 @@ VALUES = st.recursive(
 
 @given(st.lists(VALUES), st.integers(1, 9), st.sampled_from([None, 2]))
 def test_streaming_gives_what_the_standard_parser_does(values, step, indent):
-    scanner = source._Scanner(Trickle(json.dumps(values, indent=indent), step))
+    scanner = decoding.Scanner(Trickle(json.dumps(values, indent=indent), step))
     assert [value for _, value in scanner.members()] == values
 
 

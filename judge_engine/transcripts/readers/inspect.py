@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from judge_engine.transcripts.compression import zipfile
+from judge_engine.compression import check_expansion, zipfile
+from judge_engine.transcripts.decoding import MAX_RECORD_BYTES, check_record_size, decode
 from judge_engine.transcripts.messages import (
     as_prompt,
     as_text,
@@ -17,7 +18,7 @@ from judge_engine.transcripts.readers.entry import Entry, as_score, choose_score
 from judge_engine.transcripts.readers.inspect_events import whole_conversation
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.source import Source, check_record_size, decode
+from judge_engine.transcripts.source import Source
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _HEADERS = ("header.json", "_journal/start.json")  # The first is written only when the run ends.
@@ -32,7 +33,7 @@ def read_archive(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     with zipfile.ZipFile(source.path) as archive:
         # A sample that was run again is appended under the same name, and the last one stands.
         members = {member.filename: member for member in archive.infolist()}
-        source.check_expansion(sum(member.file_size for member in members.values()))
+        check_expansion(source.path, sum(member.file_size for member in members.values()), MAX_RECORD_BYTES)
 
         # The directory has no checksum, and damage to it could hide a sample. Each member repeats its name.
         for member in members.values():

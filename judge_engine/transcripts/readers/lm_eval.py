@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
 from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.source import Source, decode
+from judge_engine.transcripts.source import Source
 
 _NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d\-:]+(?:\.\d+)?)\.json")
 _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import Turn, as_text, read_messages
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.source import Source, decode
+from judge_engine.transcripts.source import Source
 
 _KEYS = {"model", "benchmark", "item_id", "messages"}
 Name = Annotated[str, Meta(min_length=1)]

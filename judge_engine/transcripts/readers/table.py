@@ -14,11 +14,12 @@ from itertools import chain
 from typing import Any
 
 from judge_engine.errors import suggest
+from judge_engine.transcripts.decoding import MAX_RECORD_BYTES, decode
 from judge_engine.transcripts.messages import as_text, content_text, read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings
 from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.settings import ReadSettings
-from judge_engine.transcripts.source import MAX_RECORD_BYTES, NotALogError, Source, decode
+from judge_engine.transcripts.source import NotALogError, Source
 
 USUAL_NAMES = {
     "model": ("model", "model_name", "request.model", "body.model"),
