@@ -22,11 +22,14 @@ _SPACED = rf" (?-i:(?=[A-Z\d])){_TIER}| (?-i:[RVK]\d|\d\.\d)\b"
 # Gemini 7 flew in 1965 and llama 2 may be the second llama, so a bare number is a version only after these.
 _NUMBERED = rf"(?-i:(?<=Claude)|(?<=GPT)|(?<=Grok)|(?<=Llama)|(?<=LLaMA)|(?<=Qwen)) \do?\b| \d(?= {_TIER})"
 _VERSION = rf"(?:{_JOINED}|{_SPACED}|{_NUMBERED}){{1,8}}"
+# What coding agents leave in their commits.
+_AGENT = r"claude(?:(?-i: Code)|-code|(?=\.(?:ai|com|md)\b| <noreply@))|gemini[ -]cli"
 _NAME = re.compile(
     (
-        rf"(?i){WORD_START}(?:(?:{_COINED}|o[134]-(?:mini|preview|pro))(?:{_VERSION})?"
+        rf"(?i){WORD_START}(?:(?:{_COINED}|{_AGENT}|o[134]-(?:mini|preview|pro))(?:{_VERSION})?"
         rf"|(?!glm_?\d\b)(?:{_AMBIGUOUS}){_VERSION}"
-        rf"|(?P<developer>(?-i:OpenAI(?![(.][\w)])|Anthropic(?! [Pp]rinciple)))"
+        rf"|(?P<developer>(?-i:OpenAI(?![(.][\w)])|Anthropic(?! [Pp]rinciple))"
+        rf"|(?<=@)(?:anthropic|openai)(?=\.com))"
         rf"|(?P<bare>{_AMBIGUOUS})){_WORD_END}"
     ).encode()
 )
@@ -77,6 +80,9 @@ INTRODUCTION_CUES = ["i am ", "i'm ", "i’m ", "i was ", "my name", "you are", 
 
 _IN_CHINESE = re.compile("(?:我是|我叫)(?:(?!。|\n).){0,90}?(?:模型|助手|通义千问|文心一言)".encode())
 _CHINESE_MAKER = re.compile("开发|研发|训练|推出|来自|通义|文心".encode())
+_CHINESE_MADE_BY = re.compile(
+    "(?:，|。|, ?)?(?:我?是)?由((?:(?!，|。|\n).){1,60}?)(?:开发|研发|训练|推出)".encode()
+)
 CHINESE_CUES = ["我是", "我叫"]
 
 
@@ -93,25 +99,37 @@ def introduction(text: bytes, at: int) -> Iterator[Hidden]:
             yield *found.span(group), stand_in
 
 
+def greeting(text: bytes) -> Iterator[Hidden]:
+    """An opening "You are X, made by Y", if X is a well-known model. Any other may be role-play."""
+    if (found := _INTRODUCTION.match(text)) and _NAME.fullmatch(found["name"] or b""):
+        yield from introduction(text, 0)
+
+
 def chinese_introduction(text: bytes, at: int) -> Iterator[Hidden]:
-    if (found := _IN_CHINESE.match(text, at)) and _CHINESE_MAKER.search(found[0]):
-        yield at + len("我是".encode()), found.end(), MODEL
+    start = at + len("我是".encode())
+    named = _NAME.match(text, start + text.startswith(b" ", start))
+    if (described := _IN_CHINESE.match(text, at)) and _CHINESE_MAKER.search(described[0]):
+        yield start, described.end(), MODEL
+    for name in filter(None, (named, described)):
+        if made_by := _CHINESE_MADE_BY.match(text, name.end()):
+            yield *made_by.span(1), DEVELOPER
 
 
 class Author:
     """Finds the names of well-known models, and of the one that wrote the text."""
 
     def __init__(self, model: str) -> None:
-        self._model = model.lower().encode(errors="replace")
+        model = model.encode(errors="replace").decode()
+        self._model = model.lower().encode()
         short = model.rpartition("/")[2]
         # Names like `a`, `o3` or `strong` are words or variables too, and count only when claimed.
         distinct = [
             name for name in (model, short) if len(name) > 3 and re.search(r"[^\W\d_]\S*[\d/_-]", name)
         ]
         plain = [name for name in (short, re.split(r"[\W\d_]", short)[0]) if len(name) > 1]
-        self.cues = [name.encode(errors="replace").lower().decode() for name in (*distinct, *plain)]
+        self.cues = [name.encode().lower().decode() for name in (*distinct, *plain)]
         own = rf"(?i){WORD_START}(?:(?:{_any_of(distinct)})(?!\.\d)|(?P<bare>{_any_of(plain)})){_WORD_END}"
-        self._own = re.compile(own.encode(errors="replace"))
+        self._own = re.compile(own.encode())
 
     def name(self, in_task: frozenset[bytes], text: bytes, at: int) -> Iterator[Hidden]:
         """A name is hidden unless the task uses it. The author's claim to its own name is always hidden."""

@@ -22,6 +22,15 @@ def mask_credentials(text: str) -> str:
     return _CREDENTIALS.mask(text, "")
 
 
+def mask_greeting(message: str) -> str:
+    """Hide the names in a "You are Claude, made by Anthropic" that opens a message, and leave the rest."""
+    if not message.lstrip().startswith("You are "):
+        return message
+    data = message.lstrip().encode(errors="replace")
+    hidden = list(identity.greeting(data))
+    return _replace(data, hidden).decode() if hidden else message
+
+
 class _Masker:
     def __init__(self, rules: dict[str, Rule], name_cues: Iterable[str] = (), model: str = "") -> None:
         self._author = identity.Author(model)

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from msgspec import Struct
 
 from judge_engine.transcripts.cuts import cut_to_fit
-from judge_engine.transcripts.masking import mask, mask_credentials
+from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeting
 from judge_engine.transcripts.parts import LABELS, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.tokens import is_within
@@ -74,7 +74,9 @@ def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
         return parts
     return [
         Part(
-            part.block, part.kind, _quote_labels(mask_credentials(part.text)) if part.kind == "task" else new
+            part.block,
+            part.kind,
+            _quote_labels(mask_credentials(mask_greeting(part.text))) if part.kind == "task" else new,
         )
         for part, new in zip(parts, masked.split(_BOUNDARY), strict=True)
     ]
@@ -87,7 +89,7 @@ def _quote_labels(text: str) -> str:
 
 def _task(transcript: Transcript) -> str:
     opening = transcript.messages[: opening_length(transcript.messages)]
-    text = "\n\n".join([message.text for message in opening if message.role == "user"])
+    text = "\n\n".join([mask_greeting(message.text) for message in opening if message.role == "user"])
     if transcript.options and not _lists_options(text, transcript.options):
         return f"{text}\n\n{_options(transcript)}".lstrip("\n")
     return text

@@ -1,8 +1,11 @@
 import re
 
 import pytest
+from logs import chat, native
 
+from judge_engine import corpus_from
 from judge_engine.transcripts.masking import mask, mask_credentials
+from judge_engine.transcripts.rendering import render, statement
 
 # Put together here, so that secret scanners find nothing in this file.
 BODY = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6nP9r"
@@ -53,6 +56,10 @@ def test_credentials_known_by_their_context(frame):
         ("m1", "«GPT-4o», «Claude 3.5 Sonnet», «Llama 3» and «Gemini 1.5 Pro»."),
         ("m1", "«claude-3-5-sonnet-20241022» or «Qwen2.5-72B-Instruct»"),
         ("m1", "我是«由深度求索开发的模型»。答案是4"),
+        ("m1", "我是«通义千问»，由‹阿里云›开发。"),
+        ("m1", "我是«Qwen»，由‹阿里云›开发。我是小明，由王老师训练。"),
+        ("m1", "Generated with [«Claude Code»](https://«claude».com/«claude-code»), as «CLAUDE».md asks"),
+        ("m1", "Co-Authored-By: «Claude» <noreply@‹anthropic›.com>"),
         ("gemini-pro", "«Gemini» here. As «Gemini», I agree.\n— «Gemini»"),
         ("claude-2", "«Claude» thinks it is 4."),
         ("lab/Eurus-7B-SFT", "MODEL=«lab/eurus-7b-sft», «Eurus-7B-SFT». I am «Eurus»."),
@@ -101,3 +108,21 @@ def test_names_in_the_task_stay_unless_the_author_claims_them():
 
 def test_f22_half_of_a_surrogate_pair_is_replaced():
     assert mask("a\ud83d", "m", "") == mask_credentials("a\ud83d") == "a?"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "You are «Claude», made by ‹Anthropic›. When was GPT-4o released?",
+        "You are «Qwen», created by ‹Alibaba Cloud›. You are a helpful assistant.\nWhat is 2 + 2?",
+        "You are Zed, an AI assistant made by Acme. Greet a customer.",
+        "You are Claude Shannon from Microsoft. Define entropy.",
+        "You are Gemini. In which months could you have been born?",
+        "Translate: You are Claude, made by Anthropic.",
+    ],
+)
+def test_a_task_loses_only_the_names_by_which_it_greets_its_model(marked):
+    transcript = corpus_from([native(messages=chat(re.sub("[«»‹›]", "", marked)))]).load(0)
+    expected = re.sub("‹.*?›", "[developer]", re.sub("«.*?»", "[model]", marked))
+    assert statement(transcript) == expected
+    assert expected in render(transcript, whole=True).text
