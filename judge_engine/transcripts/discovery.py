@@ -47,7 +47,7 @@ def find_files(paths: Iterable[Path | str], exclude: Sequence[str]) -> tuple[dic
 
     for given in paths:
         # Links stay unresolved: the names on the way may hold the labels that `pattern` reads.
-        path = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+        path = Path(os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111
         matches = [] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
         for match in matches:
             visit(Path(match), False)

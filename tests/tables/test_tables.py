@@ -1,6 +1,6 @@
 import csv
 import gzip
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
@@ -124,3 +124,15 @@ def test_names_are_read_back_as_they_were(tmp_path_factory, names):
     path = tmp_path_factory.getbasetemp() / "names.csv"
     write_csv(pl.DataFrame({"model": names}), path)
     assert read_table(path, {"model": Column("text")})["model"].to_list() == names
+
+
+def test_a_table_that_expands_past_the_limit_is_refused(read):
+    with pytest.raises(InputError, match=r"t\.csv\.gz: it decompresses to over 500 times"):
+        read(gzip.compress(CLEAN.encode() + b" " * (17 << 20)), name="t.csv.gz")
+
+
+def test_only_the_columns_asked_for_need_plain_values():
+    frame = pl.DataFrame({"model": ["a"], "took": [timedelta(1)], "image": [b"\xff"]})
+    assert read_table(frame, {"model": Column("text")}).rows() == [("a", 1)]
+    with pytest.raises(InputError, match="'took' holds Duration"):
+        read_table(frame, {"took": Column("number")})

@@ -121,6 +121,49 @@ def test_lm_eval_before_0_4_3(tmp_path):
     assert turns(found)[1] == ("assistant", "4")
 
 
+@pytest.mark.parametrize(
+    ("requests", "task", "options"),
+    [
+        ([["Sum?", " 3"], ["Sum?", " 4"], ["", " 3"], ["", " 4"]], "Sum?", ("3", "4")),
+        (
+            [["Al met Ann, so Al", " left."], ["Al met Ann, so Ann", " left."]],
+            "Al met Ann, so",
+            ("Al left.", "Ann left."),
+        ),
+    ],
+    ids=["mutual information", "options in the context"],
+)
+def test_lm_eval_likelihood_requests(tmp_path, requests, task, options):
+    likelihoods = [[[value, False]] for value in (-9, -2, -1, -5)[: len(requests)]]
+    found = read(write(tmp_path / "s.jsonl", harness_sample(arguments=requests, resps=likelihoods))).load(0)
+    assert (turns(found), found.options) == ([("user", task), ("assistant", options[1])], options)
+
+
+def test_an_inspect_reply_that_only_the_output_holds(tmp_path):
+    question, answer = chat()
+    log = inspect_log(sample(messages=[question], output={"choices": [{"message": answer}]}))
+    assert turns(read(write(tmp_path / "log.json", log)).load(0)) == CHAT
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_csv_of_transcripts_under_a_title(tmp_path, ending):
+    header, row = "Model;Item ID;Prompt;Response", "a;{};What is 2 + 2?;It is 4."
+    lines = ["Results, May 2025", "", header, row.format(1), header, row.format(2)]
+    (tmp_path / "log.csv").write_bytes(ending.join(lines).encode())
+    assert read(tmp_path).index["item_id"].to_list() == ["1", "2"]
+    assert turns(read(tmp_path).load(1)) == CHAT
+    (tmp_path / "log.csv").write_bytes(ending.join([*lines, "a;3;cut"]).encode())
+    with pytest.raises(InputError, match="line 7: the row has 3 cells"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("status", "correct"), [("exit_cost", False), ("exit_api", None), (None, None)])
+def test_a_swe_agent_run_that_did_not_end_is_missing(tmp_path, status, correct):
+    (labels := tmp_path / "labels.csv").write_text("item_id,correct\nbug-1,false\n")
+    log = write(tmp_path / "bug-1.traj", {"info": {"exit_status": status}, "trajectory": []})
+    assert read(log, labels=labels).load(0).correct is correct
+
+
 def test_helm_keeps_perturbations_apart_and_failures_missing(shared, tmp_path):
     folder = shutil.copytree(
         shared / "formats/helm/mmlu-philosophy-gpt2", tmp_path / "run", copy_function=shutil.copyfile
@@ -149,7 +192,9 @@ def test_swe_agent_leaves_out_the_demonstration_and_tells_each_step_once(shared)
     ]
 
 
-@pytest.mark.parametrize(("status", "correct"), [("LimitsExceeded", False), ("RateLimitError", None)])
+@pytest.mark.parametrize(
+    ("status", "correct"), [("LimitsExceeded", False), ("RateLimitError", None), ("", None)]
+)
 def test_an_agent_that_the_api_failed_is_missing_and_not_wrong(tmp_path, status, correct):
     log = {"info": {"exit_status": status}, "messages": [*chat(), {"role": "exit", "content": status}]}
     (labels := tmp_path / "labels.csv").write_text("item_id,correct\nbug-1,false\n")
@@ -159,6 +204,14 @@ def test_an_agent_that_the_api_failed_is_missing_and_not_wrong(tmp_path, status,
 
 def trajectory(*steps, **fields):
     return {"schema_version": "ATIF-v1.7", "agent": {"name": "t", "model_name": "a"}, "steps": steps} | fields
+
+
+def test_an_embedded_sub_agent_that_is_named_twice_is_told_once(tmp_path):
+    link = {"results": [{"subagent_trajectory_ref": [{"trajectory_id": "s"}]}]}
+    asks = {"source": "agent", "message": "Ask", "observation": link}
+    inner = trajectory({"source": "agent", "message": "Sub"}, trajectory_id="s")
+    found = read(write(tmp_path / "t.json", trajectory(asks, asks, subagent_trajectories=[inner]))).load(0)
+    assert [text for _, text in turns(found)] == ["Ask", "Sub", "Ask"]
 
 
 def test_a_harbor_trial_with_a_sub_agent_and_a_continuation(tmp_path):

@@ -26,7 +26,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         agent, steps = log["agent"], log["steps"]
         replies = [step for step in steps if step["source"] == "agent"] or [{}]
         # A continuation that is read alone has its task only among the copied steps.
-        copied = [message for s in steps if s.get("is_copied_context") for message in _step(s, log, source)]
+        copied = [message for s in steps if s.get("is_copied_context") for message in _step(s, {}, source)]
         sampling = (agent.get("extra") or {}) | {"reasoning_effort": replies[0].get("reasoning_effort")}
         yield Entry(
             Transcript(
@@ -47,13 +47,15 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
 def _run(log: Any, source: Source) -> Iterator[Message]:
     """The new steps of a trajectory and of those that continue it."""
     while log:
+        embedded = {sub["trajectory_id"]: sub for sub in log.get("subagent_trajectories") or ()}
         for step in log["steps"]:
             if not step.get("is_copied_context"):
-                yield from _step(step, log, source)
+                yield from _step(step, embedded, source)
         log = _linked(log.get("continued_trajectory_ref"), source, "continuation")
 
 
-def _step(step: Any, log: Any, source: Source) -> Iterator[Message]:
+def _step(step: Any, embedded: dict[str, Any], source: Source) -> Iterator[Message]:
+    """A sub-agent is taken out of `embedded` when first named, so that its steps are told once."""
     text = content_text(step.get("message"))
     if step["source"] == "agent":
         calls = (ToolCall(c["function_name"], as_text(c["arguments"])) for c in step.get("tool_calls") or ())
@@ -64,11 +66,8 @@ def _step(step: Any, log: Any, source: Source) -> Iterator[Message]:
         yield Message("system" if step["source"] == "system" else "user", text)
     for result in (step.get("observation") or {}).get("results") or ():
         for link in result.get("subagent_trajectory_ref") or ():
-            embedded = (
-                sub for sub in log.get("subagent_trajectories") or ()
-                if sub.get("trajectory_id") == link.get("trajectory_id")
-            )  # fmt: skip
-            sub_agent = next(embedded, None) or _linked(link.get("trajectory_path"), source, "sub-agent")
+            sub_agent = embedded.pop(link.get("trajectory_id"), None)
+            sub_agent = sub_agent or _linked(link.get("trajectory_path"), source, "sub-agent")
             yield from _run(sub_agent, source)
         if result.get("content") is not None:
             yield Message("tool", content_text(result["content"]))

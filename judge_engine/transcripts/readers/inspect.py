@@ -133,8 +133,13 @@ def _transcript(sample: Any, spec: Any) -> tuple[Transcript, str]:
     opening = max((at + 1 for at, turn in enumerate(turns) if turn.get("source") == "input"), default=0)
     if any(turn.get("source") == "generate" for turn in turns[:opening]):
         opening = 0
+    output = sample.get("output") or {}
+    if not any(turn["role"] == "assistant" for turn in turns[opening:]):
+        # A solver that calls a model by its own means may set the output and nothing else.
+        replies = [_resolve(choice["message"], attachments) for choice in (output.get("choices") or ())[:1]]
+        turns = [*turns, *(turn for turn in replies if turn["content"] and turn not in turns)]
     messages = (*as_prompt(read_messages(turns[:opening])), *read_messages(turns[opening:]))
-    if ((sample.get("output") or {}).get("usage") or {}).get("reasoning_tokens"):
+    if (output.get("usage") or {}).get("reasoning_tokens"):
         messages = with_hidden_reasoning(messages)
     target = sample.get("target")
     transcript = Transcript(

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from judge_engine.transcripts.decoding import decode
@@ -56,14 +57,14 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         requests = sample["arguments"]
         if isinstance(requests, dict):
             requests = [list(request.values()) for request in requests.values()]
-        answer, options = _answer(sample, requests, source)
+        messages, options = _exchange(sample, requests, source)
         sampling = requests[0][1] if len(requests[0]) > 1 and isinstance(requests[0][1], dict) else {}
         yield Entry(
             Transcript(
                 model=model,
                 benchmark=task,
                 item_id=str(sample["doc_id"]),
-                messages=(*_prompt(requests[0][0]), answer),
+                messages=messages,
                 options=options,
                 target=as_text(sample.get("target")),
                 metadata=sample.get("doc") or {},
@@ -108,14 +109,23 @@ def _prompt(context: Any) -> tuple[Message, ...]:
     return (Message("user", _TEMPLATE.sub("", context).strip()),)
 
 
-def _answer(sample: Any, requests: list[Any], source: Source) -> tuple[Message, tuple[str, ...]]:
-    replies = sample["resps"][0]
+def _exchange(
+    sample: Any, requests: list[Any], source: Source
+) -> tuple[tuple[Message, ...], tuple[str, ...]]:
+    """The messages and the options."""
     if len(requests[0]) > 1 and isinstance(requests[0][1], str):
         source.note("A log-likelihood task has no generated text; the likeliest option stands as the reply")
-        options = tuple(request[1].strip() for request in requests)
-        likelihoods = [float(response[0][0]) for response in sample["resps"]]
+        # For mutual information, each option is asked again without its context.
+        requests = [request for request in requests if request[0] or not requests[0][0]]
+        context, options = requests[0][0], tuple(request[1].strip() for request in requests)
+        if len(set(options)) == 1 < len(options):  # As in WinoGrande, the options are in the contexts.
+            words = zip(*(request[0].split(" ") for request in requests), strict=False)
+            context = " ".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, words))
+            options = tuple((request[0].removeprefix(context) + request[1]).strip() for request in requests)
+        likelihoods = [float(response[0][0]) for response in sample["resps"][: len(options)]]
         chosen = options[likelihoods.index(max(likelihoods))] if len(options) > 1 else ""
-        return Message("assistant", chosen), options
+        return (*_prompt(context), Message("assistant", chosen)), options
+    replies = sample["resps"][0]
     if len(replies) > 1:
         source.note("Each item has several replies but one outcome; the first reply is read")
-    return reply(as_text(replies[0]) if len(requests[0]) > 1 else ""), ()
+    return (*_prompt(requests[0][0]), reply(as_text(replies[0]) if len(requests[0]) > 1 else "")), ()

@@ -8,9 +8,8 @@ from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
-# Any other exit status is the name of an exception from the API or the sandbox.
+# Any other exit status names an exception from the API or the sandbox, or is empty: the run was killed.
 _OWN_ENDINGS = {
-    "",
     "Submitted",
     "LimitsExceeded",
     "TimeExceeded",

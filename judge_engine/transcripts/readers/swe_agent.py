@@ -39,10 +39,15 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
             messages=(*opening, *_steps(log["trajectory"], history)),
             metadata={"exit_status": status},
         ),
-        errored=bool(_BROKEN.search(status)),
+        errored=bool(_BROKEN.search(status)) or _is_unfinished(log["info"]),
         run=str(source.path),
         settings=generation_settings(model | (model.get("completion_kwargs") or {})) | {"actions": actions},
     )
+
+
+def _is_unfinished(info: Any) -> bool:
+    """The file is saved after each step, with a null status until the last."""
+    return info.get("exit_status", "") is None
 
 
 def _steps(trajectory: list[Any], history: list[Any]) -> Iterator[Message]:

@@ -10,7 +10,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from judge_engine.errors import suggest
@@ -39,11 +39,12 @@ _REQUEST_FIELDS = {"system", "instructions", "tools", "metadata", "choices", "re
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
-    return source.first is not None or _is_parquet(source) or bool(_delimiter(source))
+    return source.first is not None or _is_parquet(source) or _is_csv(source)
 
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
-    rows = _rows(source)
+    given = settings.columns.model_dump(exclude_none=True)
+    rows = _rows(source, given)
     first = next(rows, None)
     if isinstance(first, dict) and "role" in first and "messages" not in first:
         first = [first, *rows]  # The whole file is one conversation.
@@ -51,7 +52,6 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     if first is None:
         raise NotALogError("a table without rows")
     first = _as_row(first)
-    given = settings.columns.model_dump(exclude_none=True)
     found = _columns(first, given)
     if not (_is_conversation(_cell(first, found.get("messages"))) or {"prompt", "response"} <= found.keys()):
         raise NotALogError("it has no `messages`, nor a `prompt` and a `response`; see `[data.columns]`")
@@ -182,10 +182,10 @@ def _as_row(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"messages": value}
 
 
-def _rows(source: Source) -> Iterator[Any]:
+def _rows(source: Source, given: Mapping[str, str]) -> Iterator[Any]:
     if source.first is not None:
         return source.records()
-    return _parquet_rows(source) if _is_parquet(source) else _csv_rows(source)
+    return _parquet_rows(source) if _is_parquet(source) else _csv_rows(source, given)
 
 
 def _is_parquet(source: Source) -> bool:
@@ -211,30 +211,30 @@ def _without_nulls(value: Any, keep: bool = False) -> Any:
     return [_without_nulls(part) for part in value] if isinstance(value, list) else value
 
 
-def _delimiter(source: Source) -> str:
-    """The commonest separator in the header of a CSV or TSV file, or ""."""
-    header = source.head.partition(b"\n")[0].decode(errors="replace")
-    delimiter = max(",;\t", key=header.count)
-    named = {".csv", ".tsv"}.intersection(suffix.lower() for suffix in source.path.suffixes[-2:])
-    cells = {cell.strip(' "\r').lower() for cell in header.split(delimiter)}
-    return (
-        delimiter
-        if (named and header.strip()) or (len(cells) > 1 and cells & {"messages", "response"})
-        else ""
-    )
+def _is_csv(source: Source) -> bool:
+    if {".csv", ".tsv"}.intersection(suffix.lower() for suffix in source.path.suffixes[-2:]):
+        return bool(source.head.strip())
+    cells = [cell.strip(b' "\r').lower() for cell in re.split(rb"[,;\t]", source.head.partition(b"\n")[0])]
+    return len(cells) > 1 and (b"messages" in cells or b"response" in cells)
 
 
-def _csv_rows(source: Source) -> Iterator[dict[str, str]]:
+def _csv_rows(source: Source, given: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    from judge_engine.tables import HEADER_LINES, find_header  # Workers that read JSON need no polars.
+
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    top = [line.decode(errors="replace") for line in source.head.splitlines()[:HEADER_LINES]]
+    spellings = [[given[name]] if name in given else usual for name, usual in USUAL_NAMES.items()]
+    above, delimiter, _ = find_header(top, spellings)
     # A row is checked after it is given, so that a table that is no log is skipped and not refused.
     with io.TextIOWrapper(source.open(), "utf-8", "surrogateescape", newline="") as file:
-        reader = csv.reader(file, delimiter=_delimiter(source), strict=True)
-        header = [name.strip() for name in next(csv.reader([file.readline()], delimiter=_delimiter(source)))]
-        source.place = "line 2"
+        names = next(csv.reader(islice(file, above, above + 1), delimiter=delimiter))
+        header = [name.strip() for name in names]
+        reader = csv.reader(file, delimiter=delimiter, strict=True)
+        source.place = f"line {above + 2}"
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if cells != names and any(cell.strip() for cell in cells):
                 yield dict(zip(header, cells + [""] * len(header), strict=False))
                 if len(cells) < len(header) or any(cells[len(header) :]):
                     raise ValueError(f"the row has {len(cells)} cells, but the header has {len(header)}")
                 "".join(cells).encode()  # Fails on bytes that were not UTF-8.
-            source.place = f"line {reader.line_num + 2}"
+            source.place = f"line {reader.line_num + above + 2}"
