@@ -48,6 +48,7 @@ def predictions(run: Run) -> Answer | None:
     tasks = answer.partition_by("task")
     trust, figures = _trust(run, checked)
     leaders = [_leader(task) for task in tasks] if len(tasks) <= _NAMED_TASKS else [_leaders(answer)]
+    leaders += _low_accuracy(answer)
     return Answer(
         [trust, *leaders] if backtest else [" ".join(leaders), trust],
         figures,
@@ -75,6 +76,16 @@ def _leaders(answer: pl.DataFrame) -> str:
         f"In {(targets['beats_best'] > 0.5).sum():,} of {count(targets.height, 'prediction')}, over "
         f"{answer['task'].n_unique()} tasks, the model more likely than not beats the best reference."
     )
+
+
+def _low_accuracy(answer: pl.DataFrame) -> list[str]:
+    flagged = answer.filter(pl.col("flag").str.contains("low accuracy"), role="target")
+    names = flagged["model"].unique(maintain_order=True).to_list()
+    warning = (
+        f"{wording.listed(names)} solved far fewer of the easy items than any reference. "
+        "A prediction made from correct transcripts does not reflect that, and may be too high."
+    )
+    return [warning] if names else []
 
 
 def _best_reference(task: pl.DataFrame) -> dict[str, Any]:

@@ -29,6 +29,8 @@ FLAGS = {
     "below references": "Looks weaker than every reference, so the prediction is an extrapolation",
     "unlike references": "Writes unlike any reference, so the fit may not carry over",
     "first with reasoning": "Reasons while no reference does, so the fit may not carry over",
+    "low accuracy": "Solved far fewer of the easy items than any reference, which a prediction made from "
+    "its correct transcripts does not reflect",
     "weak signal": "The evidence does not clearly track the references, so the prediction hedges",
     "no evidence": "Has no usable evidence, and so no prediction",
     "disconnected": "Too few judgments link the models to put them all on one scale",

@@ -229,3 +229,13 @@ def test_absolute_paths_lose_their_folders(text, shown):
 
 def test_a_chance_is_never_rounded_to_a_certainty():
     assert [chance(p) for p in (0.004, 0.5, 0.996)] == ["under 1%", "50%", "over 99%"]
+
+
+def test_the_opening_names_a_target_that_failed_most_easy_items(tmp_path):
+    transcripts, models = all_solved(4, 2, items=10)
+    for line in transcripts:
+        line["correct"] = line["model"] != "t1" or line["item_id"] < "3"
+    run = judge_engine.run(Lab(tmp_path).data(transcripts, models).study(), tmp_path / "out")
+    opening, _, rest = words(run).partition("Each line is a 95% interval")
+    assert ". t1 solved far fewer of the easy items than any reference." in opening
+    assert "Low accuracy Solved far fewer" in rest
