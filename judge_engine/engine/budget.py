@@ -109,7 +109,10 @@ class Progress:
     settled: int = 0
     settled_size: int = 0
     spent_usd: float = 0.0
-    """On replies. What a lost call is assumed to have cost is no guide to the rest."""
+
+    def lose(self) -> None:
+        """Count an attempt that may have been billed as a usual call. Its worst case would be no guide."""
+        self.spent_usd += (self.estimate.cost_usd or 0.0) / max(1, self.estimate.calls)
 
     @property
     def fraction(self) -> float:

@@ -55,14 +55,18 @@ class Outcome(Struct, frozen=True, gc=False):
     usage: Usage
     """Summed, like the cost, over every billed attempt, also when they come from the cache."""
     cost_usd: float | None
-    cached: bool
-    """Whether this run sent nothing for it."""
+    calls: int
+    """The billed replies that this run got for it; 1 if it was sent and got none, 0 if it was not sent."""
     final: bool = True
     """False when no reply came and a later run, which will send it again, may get one."""
     model: str = ""
     """The model that gave the last reply."""
     batch: bool = False
     """Whether the last reply came from a batch."""
+
+    @property
+    def cached(self) -> bool:
+        return not self.calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +100,7 @@ class Tally:
     """An engine's running totals. Dollars are None once a judge without a price has taken part."""
 
     calls: int = 0
-    """Outcomes for which something was sent."""
+    """Billed replies, and calls that ended without one."""
     cached: int = 0
     cost_usd: float | None = 0.0
     total_cost_usd: float | None = 0.0

@@ -60,6 +60,8 @@ class Job(Struct, gc=False, eq=False):
     cost_usd: float | None = 0.0
     claimed: bool = False
     sent: bool = False
+    received: int = 0
+    """Replies that came in this run."""
     errors: int = 0
     cap: int | None = None
     """A lower output cap than the judge's, when the budget allows no more."""
@@ -98,7 +100,7 @@ class Job(Struct, gc=False, eq=False):
             reply=reply.text,
             usage=self.usage,
             cost_usd=self.cost_usd,
-            cached=not self.sent,
+            calls=max(1, self.received) if self.sent else 0,
             final=final,
             model=reply.model,
             batch=reply.batch,

@@ -150,6 +150,7 @@ class Lane:
         """Give a job a reply that has just been stored, and see what it says about the judge."""
         reply = entry.reply
         job.take(entry)
+        job.received += 1
         if job.sent and reply.cost_usd:
             self.progress.spent_usd += reply.cost_usd
         failure = failure_of(reply) if job.verdict is None else None
@@ -173,7 +174,7 @@ class Lane:
         if outcome.failure is None:
             health.has_verdict = True
         if job.sent:
-            run.tally.calls += 1
+            run.tally.calls += outcome.calls
             self.progress.settled += 1
             self.progress.settled_size += job.call.size
             if job.done:
@@ -196,16 +197,16 @@ class Lane:
         return usd * self._overrun
 
     def _lower_cap(self, job: Job) -> bool:
-        """Halve a live call's output cap, if much of the budget is left and a usual reply fits thrice.
+        """Lower a live call's output cap a step, if much of the budget is left and a reply may well fit.
 
         A reply that ends by itself under a lower cap is as good as any, so it is stored under the same key.
         """
         sample, estimate = self._sample, self.progress.estimate
-        usual = (
-            sample.output / sample.asks if sample.asks else estimate.output_tokens / max(1, estimate.calls)
-        )
-        cap = (job.cap or self.judge.provider.max_output_tokens) // 2
-        if self.judge.settings.batch or self._nearly_spent() or cap < max(_LOWEST_CAP, 3 * usual):
+        # Without replies to go by, the estimate is a generous guess.
+        guess = estimate.output_tokens / max(1, estimate.calls)
+        least = 1.5 * sample.output / sample.asks if sample.asks else guess / 2
+        cap = (job.cap or self.judge.provider.max_output_tokens) * 3 // 4
+        if self.judge.settings.batch or self._nearly_spent() or cap < max(_LOWEST_CAP, least):
             return False
         job.cap = cap
         return True

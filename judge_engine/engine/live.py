@@ -106,12 +106,14 @@ class Live:
                 reply, quota = await lane.judge.provider.complete(request)
             finally:
                 self._writer.awaited -= 1
-            if reply.cost_usd is not None:
+            if reply.cost_usd is not None and not (reply.estimated and lane.run.budget.limit_usd is not None):
                 cost_usd = reply.cost_usd
             if cost_usd > reserved_usd > 0:
                 lane.overran(job, cost_usd)
         except ProviderError as error:
-            if not error.maybe_billed:
+            if error.maybe_billed:
+                lane.progress.lose()
+            else:
                 cost_usd = 0.0
                 pacer.refund(expected)
             self._heed(error, sent_at)

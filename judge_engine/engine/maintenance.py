@@ -21,7 +21,7 @@ from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.journal import Note
 from judge_engine.engine.store import Store
 from judge_engine.errors import InputError, JudgeEngineError
-from judge_engine.tables import replacing
+from judge_engine.files import replacing
 
 T = TypeVar("T")
 

@@ -300,7 +300,7 @@ class Cluster:
             outcome = replace(outcome, verdict=None, failure="model_changed", detail=detail)
             if not outcome.cached and (reason := health.after_reply(outcome.model, None, "")):
                 self._halt(stream, Halt(stream.judge, "stopped", reason))
-        self._landed.calls += not outcome.cached
+        self._landed.calls += outcome.calls
         self._landed.cached += outcome.cached
         self._on_outcome(stream.judge, call, outcome)
 

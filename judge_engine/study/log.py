@@ -10,10 +10,10 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from judge_engine.engine.calls import Outcome
+from judge_engine.files import replacing
 from judge_engine.judging.groups import Group
 from judge_engine.judging.texts import Texts
 from judge_engine.runs import JUDGMENT_SCHEMA, JUDGMENTS, TEXT_SCHEMA, TEXTS, Run
-from judge_engine.tables import replacing
 
 _PART_ROWS = 4096
 # Polars builds list columns from JSON several times faster than from Python's lists.

@@ -77,11 +77,11 @@ def abridged(trial: Trial, *, reference: str | None = None, benchmark: str | Non
     """Without one reference or benchmark, and on the first items alone where the run is large."""
     task, judgments = trial.task, trial.evidence.judgments
     judged = max(10, len(task.observed) * _ABRIDGED_JUDGMENTS // max(judgments.height, 1))
+    if judged < len(task.observed):  # First, so that the next step has little left to copy.
+        trial = on_items(trial, task.observed[:judged])
     if len(task.easy) > _ABRIDGED_ITEMS or benchmark:
         items = [item for item in task.easy[:_ABRIDGED_ITEMS] if item[0] != benchmark]
         trial = on_items(trial, items, outcomes=True)
-    if judged < len(task.observed):
-        trial = on_items(trial, task.observed[:judged])
     return _without(trial, {reference})
 
 

@@ -19,7 +19,7 @@ async def test_f10_calls_that_start_together_stay_within_the_budget(cache):
     assert len(result.outcomes) == len(provider.sent)
 
 
-@pytest.mark.parametrize("budget", [0.2, 0.05, 0.012])
+@pytest.mark.parametrize("budget", [0.2, 0.05, 0.012, 0.006])
 async def test_a_cap_far_above_real_replies_does_not_strand_the_budget(cache, budget):
     provider = Scripted(cap=4096)
     result = await run(cache, judge(provider), asks(3000), budget_usd=budget)
@@ -69,6 +69,27 @@ async def test_a_call_with_an_unknown_outcome_counts_as_its_worst_case(cache):
 
     result = await run(cache, judge(Scripted(time_out), max_attempts=2), asks(1))
     assert result.tally.total_cost_usd >= 2 * Scripted().cost(Usage(400, output=100))
+
+
+async def test_a_reply_without_usage_counts_as_its_worst_case_under_a_budget(cache):
+    provider = Scripted(lambda name: {"estimated": True}, cap=1000)
+    result = await run(cache, judge(provider), asks(3), budget_usd=1)
+    assert result.tally.total_cost_usd >= 3 * provider.cost(Usage(400, output=1000))
+
+
+async def test_without_a_budget_lost_replies_count_toward_twice_the_estimate(cache):
+    def time_out(name):
+        if provider.sent.count(name) < 5:
+            raise error(kind="timeout", maybe_billed=True)
+
+    provider = Scripted(time_out)
+    result = await run(cache, judge(provider, concurrency=4), asks(500))
+    assert "twice its estimate" in result.halts[0].message
+
+
+async def test_every_billed_reply_is_tallied(cache):
+    provider = Scripted(lambda name: {"text": "?"} if name == "0" else None)
+    assert (await run(cache, judge(provider), asks(2))).tally.calls == len(provider.sent) == 4
 
 
 async def test_a_server_that_ignores_the_cap_does_not_break_the_budget(cache):
