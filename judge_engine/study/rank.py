@@ -31,6 +31,10 @@ def rank(
     if seed < 0:
         raise InputError(f"The seed is {seed}. Use 0 or more.")
     table = read_table(verdicts, COLUMNS)
+    if table.is_empty():
+        raise InputError(f"{place(verdicts)} has no verdicts. Add a row for each under its header.")
+    # A pasted no-break space would make two models of one.
+    table = table.with_columns(pl.col("model_a", "model_b").str.replace_all(r"\s+", " "))
     if judge is not None:
         judges = table["judge"].drop_nulls().unique()
         if judge not in judges:

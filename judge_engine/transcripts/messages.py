@@ -111,7 +111,7 @@ def content_text(content: object) -> str:
 
 
 def _message(turn: Turn) -> list[Message]:
-    role = _ROLES.get(turn.role)
+    role = _ROLES.get(turn.role.lower())
     if role is None:
         raise ValueError(f"a message has the role {turn.role!r}; use system, user, assistant or tool")
     content = turn.content

@@ -143,3 +143,10 @@ def test_agreement_with_choix_on_crowd_verdicts(shared):
         won, lost = (number[a], number[b]), (number[b], number[a])
         games += {"a": [won, won], "b": [lost, lost], "tie": [won, lost]}[winner]
     assert board["strength"].to_numpy() == pytest.approx(choix.ilsr_pairwise(len(number), games), abs=1e-6)
+
+
+def test_a_no_break_space_does_not_split_a_model():
+    verdicts = pl.DataFrame({"model_a": ["Llama 3", "Llama\xa03"], "model_b": "m", "winner": ["a", "b"]})
+    assert sorted(rank(verdicts)["model"]) == ["Llama 3", "m"]
+    with pytest.raises(InputError, match="the data frame has no verdicts"):
+        rank(verdicts.clear())

@@ -320,3 +320,14 @@ def test_a_flipped_byte_in_an_archive_never_changes_what_is_read(tmp_path):
         except InputError:
             refused += 1
     assert refused > len(data) / 6
+
+
+def test_a_line_of_code_within_a_cell_is_not_the_header(tmp_path):
+    code = "Call it so:\nf(a, model, input, output, b)"
+    (tmp_path / "log.csv").write_text(f'prompt,response\nHow?,"{code}"\n')
+    assert turns(read(tmp_path).load(0)) == [("user", "How?"), ("assistant", code)]
+
+
+def test_roles_in_capitals(tmp_path):
+    messages = [turn | {"role": turn["role"].upper()} for turn in chat()]
+    assert turns(read(write(tmp_path / "log.jsonl", native(messages=messages))).load(0)) == CHAT

@@ -10,7 +10,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from judge_engine.errors import suggest
@@ -222,7 +222,10 @@ def _csv_rows(source: Source, given: Mapping[str, str]) -> Iterator[dict[str, st
     from judge_engine.tables import HEADER_LINES, find_header  # Workers that read JSON need no polars.
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    top = [line.decode(errors="replace") for line in source.head.splitlines()[:HEADER_LINES]]
+    lines = (line.decode(errors="replace") for line in source.head.splitlines()[:HEADER_LINES])
+    top = list(
+        takewhile(lambda line: line.count('"') % 2 == 0, lines)
+    )  # No line within a cell is the header.
     spellings = [[given[name]] if name in given else usual for name, usual in USUAL_NAMES.items()]
     above, delimiter, _ = find_header(top, spellings)
     # A row is checked after it is given, so that a table that is no log is skipped and not refused.
