@@ -11,7 +11,7 @@ import polars as pl
 from anyio.from_thread import start_blocking_portal
 
 from judge_engine import runs
-from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
+from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
 from judge_engine.judging.groups import Group, Groups
