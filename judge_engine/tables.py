@@ -19,7 +19,7 @@ import polars as pl
 
 from judge_engine.compression import DAMAGED, ExpansionError, open_content
 from judge_engine.errors import InputError
-from judge_engine.files import replacing as replacing
+from judge_engine.files import replacing
 
 Source: TypeAlias = str | Path | pl.DataFrame
 Kind: TypeAlias = Literal["text", "number", "integer", "date", "flag"]

@@ -1,6 +1,7 @@
 """The `judge-engine` command. Each command imports what it needs when it runs, so `--help` stays quick."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -36,6 +37,8 @@ app.command()(simulate)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except JudgeEngineError as error:

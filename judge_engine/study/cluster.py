@@ -30,6 +30,7 @@ from judge_engine.engine.entries import judge_id, next_jobs, replay
 from judge_engine.engine.health import Health
 from judge_engine.engine.store import Store, patiently
 from judge_engine.errors import InputError, JudgeEngineError, MissingExtraError
+from judge_engine.files import replacing
 from judge_engine.study.partitions import (
     PROGRESS_TOPIC,
     Order,
@@ -40,7 +41,6 @@ from judge_engine.study.partitions import (
     judge_partition,
 )
 from judge_engine.study.settings import RunSettings
-from judge_engine.tables import replacing
 
 _log = logging.getLogger(__name__)
 

@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 
 from judge_engine import runs
 from judge_engine.errors import InputError, JudgeEngineError
+from judge_engine.files import replacing
 from judge_engine.runs import JudgeRecord, Manifest, Run, Summary
 from judge_engine.study.identity import identity_of, require_room
 from judge_engine.study.inputs import Inputs
-from judge_engine.tables import replacing, write_csv
+from judge_engine.tables import write_csv
 
 _PACKAGES = ("judge-engine", "anthropic", "choix", "genai-prices", "numpy", "openai", "polars", "scipy")
 _PARQUET_ONLY = ("fits",)

@@ -1,5 +1,6 @@
 """Reading a study file, with errors that name the key and the remedy."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -26,7 +27,9 @@ def load_study(source: str | Path | Mapping[str, Any] | Study, **changes: Mappin
         place, folder, tables = str(source), Path(source).parent, _read(Path(source))
     else:
         place, folder, tables = "The study", Path(), _given(source) if isinstance(source, Study) else source
-    tables = {**tables, **{name: {**tables.get(name, {}), **keys} for name, keys in changes.items()}}
+    for name, keys in changes.items():
+        given = tables.get(name, {})
+        tables = {**tables, name: {**given, **keys} if isinstance(given, Mapping) else given}
     try:
         study = _anchored(Study.model_validate(tables), folder.absolute())
     except ValidationError as error:
@@ -73,7 +76,7 @@ def _anchored(value: _Value, folder: Path) -> _Value:
     made: Any = value
     match value:
         case Path():
-            made = folder / value.expanduser()
+            made = folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises on an unknown user)
         case tuple():
             made = tuple(_anchored(each, folder) for each in value)
         case dict():
