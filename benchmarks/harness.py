@@ -31,7 +31,7 @@ class Spent(NamedTuple):
     cpu_s: float
     """User and system time of every thread, and of the child processes that it waited for."""
     wall_s: float
-    peak_mib: float
+    peak_mb: float
 
 
 def measure(*command: object, env: dict[str, str] | None = None, code: int = 0) -> Spent:

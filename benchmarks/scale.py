@@ -22,6 +22,6 @@ if __name__ == "__main__":
                 spent, judged = study.run(state), study.summary(state)["judged"]
                 each = f"{1e6 * spent.cpu_s / judged:4.0f} µs of CPU each"
                 print(
-                    f"{judged:9,} {state:6} {each}, {spent.wall_s:4.0f} s, {spent.peak_mib:5.0f} MiB",
+                    f"{judged:9,} {state:6} {each}, {spent.wall_s:4.0f} s, {spent.peak_mb:5.0f} MiB",
                     flush=True,
                 )
