@@ -117,7 +117,7 @@ def main(root):
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     print(f"\n--help: {ours:.2f} s, {ours / theirs:.2f} of `import openai`")
     columns = {}
-    for name, size in CORPORA.items():
+    for name in CORPORA:
         (folder := root / name).mkdir()
         # In a process of its own: a child's peak memory starts from its parent's.
         measure(sys.executable, __file__, folder, name)
