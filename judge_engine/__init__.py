@@ -1,6 +1,6 @@
 """Predict model capability from the transcripts of saturated benchmarks, with LLM judges.
 
-`__init__.pyi` lists the public API. Each name is imported on first use, so a command loads only what it needs.
+`__init__.pyi` lists the public API. Each name is imported on first use, so commands start quickly.
 """
 
 import lazy_loader

@@ -39,4 +39,4 @@ class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):
     domain: str = ""
     options: tuple[str, ...] = ()
     target: str = ""
-    metadata: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    metadata: dict[str, Any] = {}

@@ -30,7 +30,9 @@ PADDING = " and so on" * 150
 def output(content, call=None, **arguments):
     output.count += 1
     calls = [ToolCall(f"call-{output.count}", call, arguments)] if call else None
-    made = ModelOutput.from_message(ChatMessageAssistant(content=content, tool_calls=calls, source="generate"))
+    made = ModelOutput.from_message(
+        ChatMessageAssistant(content=content, tool_calls=calls, source="generate")
+    )
     made.usage = ModelUsage()
     return made
 
@@ -101,9 +103,16 @@ def agent(folder, name, compaction, log_format, truncation="disabled"):
 
     scout = react(name="scout", description="Looks around.", tools=[look()])
     expert = react(name="expert", description="Knows things.", tools=[look()], submit=False)
-    solver = react(tools=[look(), as_tool(scout), handoff(expert)], compaction=compaction, truncation=truncation)
+    solver = react(
+        tools=[look(), as_tool(scout), handoff(expert)], compaction=compaction, truncation=truncation
+    )
     grader = get_model("mockllm/agent", custom_outputs=lambda *_: output("@grader@ GRADE: C"))
-    task = Task([Sample("Explore" + PADDING, target="done")], solver=solver, scorer=model_graded_qa(model=grader), name=name)
+    task = Task(
+        [Sample("Explore" + PADDING, target="done")],
+        solver=solver,
+        scorer=model_graded_qa(model=grader),
+        name=name,
+    )
     log = run(task, get_model("mockllm/agent", custom_outputs=act), folder / name, log_format)
     assert compaction is None or any(event.event == "compaction" for event in log.samples[0].events)
     return markers
