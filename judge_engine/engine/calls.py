@@ -80,8 +80,6 @@ class Estimate:
     output_tokens: int
     cost_usd: float | None
     seconds: float | None
-    full_cost_usd: float | None = None
-    """The cost of all the calls from an empty cache."""
     size: int = 0
     """Bytes of text to send."""
 

@@ -59,8 +59,7 @@ def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample,
     journal, prefixes = Journal(store.batches, identity), Prefixes(judge)
     insistently(journal.refresh)
     sample, seen = Sample(), set[int]()
-    unsent, batched = defaultdict[int, _Band](_Band), defaultdict[int, _Band](_Band)
-    total, paid_usd = 0, 0.0
+    unsent, total = defaultdict[int, _Band](_Band), 0
     while chunk := next_jobs(identity, source):
         total += len(chunk)
         jobs = []
@@ -73,25 +72,21 @@ def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample,
         for job in jobs:
             if job.last is not None:
                 health.changed(job.last.reply.model)
-                paid_usd += job.cost_usd or judge.provider.cost(job.usage) or 0.0
             if job.done:
                 sample.add(job)
-            else:
-                _count(job, batched if job.entry_key in journal.pending else unsent, prefixes)
+            elif job.entry_key not in journal.pending:
+                _count(job, unsent, prefixes)
 
     sample = sample if sample.calls else earlier
     usages = [(band.calls, _mean_usage(judge, band, sample)) for band in unsent.values()]
-    cost_usd = _price(judge, usages)
-    batched_usd = _price(judge, [(band.calls, _mean_usage(judge, band, sample)) for band in batched.values()])
     count = sum(calls for calls, _ in usages)
     return Estimate(
         calls=count,
         cached=total - count,
         input_tokens=sum(calls * input_tokens(usage) for calls, usage in usages),
         output_tokens=sum(calls * usage.output for calls, usage in usages),
-        cost_usd=cost_usd,
+        cost_usd=_price(judge, usages),
         seconds=_seconds(judge, usages, sample) if count else 0.0,
-        full_cost_usd=None if cost_usd is None else paid_usd + cost_usd + (batched_usd or 0.0),
         size=sum(band.size for band in unsent.values()),
     )
 

@@ -87,10 +87,7 @@ def abridged(trial: Trial, *, reference: str | None = None, benchmark: str | Non
 
 def on_items(trial: Trial, items: Collection[Item], *, outcomes: bool = False) -> Trial:
     wanted = pl.DataFrame(list(items), dict.fromkeys(_ITEM, pl.String), orient="row")
-    likely = pl.col("item_id").is_in(wanted["item_id"].implode())  # A join alone would copy every row first.
-    return _changed(
-        trial, lambda rows: rows.filter(likely).join(wanted, on=_ITEM, how="semi"), outcomes=outcomes
-    )
+    return _changed(trial, lambda rows: rows.join(wanted, on=_ITEM, how="semi"), outcomes=outcomes)
 
 
 def _changed(trial: Trial, change: Callable[[pl.DataFrame], pl.DataFrame], *, outcomes: bool) -> Trial:

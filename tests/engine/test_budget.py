@@ -139,7 +139,6 @@ async def test_a_pilot_of_fifty_brings_the_estimate_within_a_tenth(cache):
     await run(cache, main, calls)
     assert (estimate.calls, estimate.cached) == (950, 1050)
     assert estimate.cost_usd == pytest.approx(provider.billed - piloted, rel=0.1)
-    assert estimate.full_cost_usd == pytest.approx(piloted + estimate.cost_usd)
     assert estimate.seconds >= 950 / 10_000
 
 
