@@ -13,6 +13,7 @@ from judge_engine.protocols import absolute, accuracy, baselines, combined, comp
 from judge_engine.protocols.estimate import Estimate, flag_column, require_references
 from judge_engine.protocols.evidence import Evidence
 from judge_engine.protocols.task import Task
+from judge_engine.stats.threads import one_thread
 
 Need = Literal["outcomes", "pairwise", "listwise", "absolute", "features", "embeddings", "any"]
 
@@ -72,7 +73,8 @@ def predict(task: Task, evidence: Evidence, protocol: str) -> Fit:
     if np.ptp(task.capability) < 1e-6:
         raise NotComputableError("Every reference has the same capability. Add a stronger or a weaker one.")
 
-    estimate = PROTOCOLS[protocol].estimate(task, evidence)
+    with one_thread():
+        estimate = PROTOCOLS[protocol].estimate(task, evidence)
     prediction, missing = estimate.prediction, np.isnan(estimate.prediction)
     scale = np.where(missing, np.nan, estimate.scale)
     reach = stdtrit(estimate.dof, 0.975) * scale

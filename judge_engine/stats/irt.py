@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+
+from judge_engine.stats.threads import one_thread
 
 Floats = NDArray[np.float64]
 
@@ -67,8 +68,7 @@ def fit_irt(solved: Floats, attempts: Floats, floor: Floats) -> IrtFit:
     start = np.log((failed.sum(axis=0) + 1) / (solved.sum(axis=0) + 1))
     items = Items(np.ones_like(start), start, floor)
     warning = f"the item response fit did not settle in {_MAX_ITERATIONS} rounds"
-    # On a busy machine, BLAS threads wait for each other far longer than these small products take.
-    with threadpool_limits(1):
+    with one_thread():
         for _ in range(_MAX_ITERATIONS):
             curves = _Curves(items)
             weights = quadrature.posterior(solved, failed, curves)
