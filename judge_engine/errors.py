@@ -21,7 +21,8 @@ class MissingExtraError(InputError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f"{feature} needs the '{extra}' extra. In the checkout, run: pip install \".[{extra}]\""
+            f"{feature} needs the '{extra}' extra. Add it to what you installed, "
+            f'as in: pip install ".[{extra}]"'
         )
 
 

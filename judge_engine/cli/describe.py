@@ -18,16 +18,18 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="A key of the study file's [data] table. May be repeated."),
 ]
 
-_MODEL_COLUMNS = {
+_COUNTS = {
     "attempts": "attempts",
     "items": "items",
     "accuracy": "accuracy",
+    "withheld": "reasoning_withheld",
+}
+_LENGTHS = {
     "reasoning": "mean_reasoning_chars",
     "messages": "mean_message_chars",
     "calls": "mean_tool_call_chars",
     "outputs": "mean_tool_output_chars",
     "longest": "max_chars",
-    "withheld": "reasoning_withheld",
 }
 
 
@@ -55,8 +57,11 @@ def _show(found: "Description") -> None:
     say(f"Items       {found.items:,}: {found.items_shared:,} shared, {found.items_common:,} by every model")
     if found.attempts:
         say()
-        title = "Models, with mean characters by channel, and attempts whose reasoning was withheld"
-        print_table(title, ["model", *_MODEL_COLUMNS], map(_model_row, found.by_model))
+        for title, shown in (
+            ("Models, and attempts with reasoning withheld", _COUNTS),
+            ("Mean characters by channel", _LENGTHS),
+        ):
+            print_table(title, ["model", *shown], (_model_row(row, shown) for row in found.by_model))
         columns = ["benchmark", "models", "items", "best", "fifth", "index", "level", "separates"]
         title = "Saturation, on the items that each benchmark's five leaders share"
         print_table(title, columns, ([row[name] for name in columns] for row in found.benchmarks))
@@ -70,6 +75,6 @@ def _show(found: "Description") -> None:
         say(f"Note: {note}")
 
 
-def _model_row(row: dict[str, Any]) -> list[object]:
-    cells = (round(row[key]) if key.startswith("mean_") else row[key] for key in _MODEL_COLUMNS.values())
+def _model_row(row: dict[str, Any], shown: dict[str, str]) -> list[object]:
+    cells = (round(row[key]) if key.startswith("mean_") else row[key] for key in shown.values())
     return [row["model"] or "(unnamed)", *cells]

@@ -46,17 +46,22 @@ def print_plan(plan: Plan, *, stderr: bool) -> None:
             "Cut to fit the context: "
             + ", ".join(f"{share:.1%} of {model}" for model, share in plan.cut.items())
         )
-    budget = "" if plan.budget_usd is None else f", within a budget of {dollars(plan.budget_usd)}"
-    write(f"{plan.calls:,} calls to send and {plan.cached:,} cached. Cost: {dollars(plan.cost_usd)}{budget}.")
+    write(f"Calls to send: {plan.calls:,}. Cached: {plan.cached:,}. Cost: {dollars(plan.cost_usd)}.")
+    if plan.budget_usd is not None:
+        short = plan.cost_usd is not None and plan.cost_usd > plan.budget_usd
+        write(f"Budget: {dollars(plan.budget_usd)}{', so the run may stop before its end' * short}.")
     if plan.cost_usd is None:
-        write(
-            "Give the judge a price, such as price = { input = 1.0, output = 4.0 }, to see and cap the cost."
-        )
+        write("A cost or a budget needs the judge's price, such as price = { input = 1.0, output = 4.0 }.")
     write(f"Text goes to: {', '.join(plan.hosts)}." if plan.hosts else "No text leaves this process.")
 
 
 def print_run(run: Run, *, told: Collection[str]) -> None:
     manifest = run.manifest
+    if (
+        run.summary.planned and not run.summary.judged
+    ):  # What the free protocols say is not what was asked for.
+        _print_summary(run)
+        return
     for note in run.summary.notes:
         if note not in told:
             tell(f"note: {note}")
@@ -100,10 +105,13 @@ def print_pilot(run: Run) -> None:
 
 def _print_summary(run: Run) -> None:
     summary = run.summary
-    failed = "".join(f", {count:,} {kind}" for kind, count in summary.failed.items())
-    say(f"{summary.status}: {summary.judged:,} usable judgments of {summary.planned:,}{failed}.")
+    failed = ", ".join(f"{kind} ({count:,})" for kind, count in summary.failed.items())
+    usable = f"{summary.status}: {summary.judged:,} usable judgments of {summary.planned:,}."
+    say(f"{usable} Failed: {failed}." if failed else usable)
+    judges = run.manifest.judges.values()
+    cost = "Pretend cost" if judges and all(judge.simulated for judge in judges) else "Cost"
     say(
-        f"{summary.calls:,} calls and {summary.cached:,} cache hits. Cost: {dollars(summary.cost_usd)} now, "
+        f"Calls: {summary.calls:,}. Cache hits: {summary.cached:,}. {cost}: {dollars(summary.cost_usd)} now, "
         f"{dollars(summary.total_cost_usd)} for this folder."
     )
     for reason in summary.reasons:

@@ -42,16 +42,20 @@ def run(
     ] = False,
 ) -> None:
     """Judge, fit, predict and report. Running it again resumes."""
-    from judge_engine.cli.results import print_plan
+    from judge_engine.cli.results import dollars, print_plan
 
     _collect_less()
     planned = judge_engine.plan(study, out=out)
     print_plan(planned, stderr=True)
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # Under Polars' handler, the question ignores it.
+    # Under the handler that Polars installs, waiting for an answer would ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if planned.hosts and not yes:
-        tell(f"Send {'a pilot of these' if pilot else 'these'} calls? [y/N]")
+        question = "Send these calls?"
+        if pilot:
+            calls = min(pilot * len(planned.estimates), planned.calls)
+            cost = planned.cost_usd and planned.cost_usd * calls / planned.calls
+            question = f"Send only a pilot of up to {calls:,} calls? Cost: {dollars(cost)}."
+        tell(f"{question} [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise JudgeEngineError("Nothing was sent. Answer y, or pass --yes.")
     _execute(planned, out, pilot=pilot, detach=detach)

@@ -54,7 +54,7 @@ def show(
 def report(
     folder: Folder,
     charts: Annotated[
-        Literal["svg", "png"] | None, typer.Option(help="Also save each chart in DIR/charts, in this format.")
+        Literal["svg", "png"] | None, typer.Option(help="Also save each chart in DIR/charts, as svg or png.")
     ] = None,
 ) -> None:
     """Rebuild the report and the judgment browser from a run folder."""

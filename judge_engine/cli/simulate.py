@@ -11,8 +11,8 @@ from judge_engine.cli.terminal import tell
 def simulate(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
     latency_s: Annotated[float, Option(min=0, help="Seconds before each reply.")] = 0.0,
-    requests_per_minute: Annotated[float | None, Option(min=1)] = None,
-    tokens_per_minute: Annotated[float | None, Option(min=1)] = None,
+    requests_per_minute: Annotated[float | None, Option(min=1, help="Past this, answer 429.")] = None,
+    tokens_per_minute: Annotated[float | None, Option(min=1, help="Past this, answer 429.")] = None,
     burst_s: Annotated[float, Option(min=0, help="Seconds' worth of each limit usable at once.")] = 60.0,
     limit_headers: Annotated[bool, Option(help="State the limits in response headers.")] = True,
     context_tokens: Annotated[int | None, Option(min=1, help="Refuse a prompt and cap above this.")] = None,

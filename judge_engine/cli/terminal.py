@@ -42,7 +42,9 @@ def print_table(
     table = Table(title=plain(title), title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     for column, name in enumerate(header):
         numeric = any(isinstance(row[column], int | float) for row in body)
-        table.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(
+            plain(name), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
+        )
     for row in body:
         table.add_row(*map(_cell, row))
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -199,7 +199,8 @@ def _halt_of(lane: Lane, feed: Feed) -> Halt | None:
     if feed.unfinished:
         return lane.halted
     if feed.left_in_batches:
-        message = f"{feed.left_in_batches:,} calls are in batches. Run again to collect them."
+        message = f"{feed.left_in_batches:,} calls are submitted in batches. Run again to collect them. "
+        message += "Until then, this folder's cost includes their worst case."
         return Halt(lane.judge, "detached", message)
     return None
 

@@ -54,7 +54,7 @@ def size_band(size: int) -> int:
 
 
 def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample, health: Health) -> Estimate:
-    """`earlier` stands in when none of these calls has a stored reply to learn from."""
+    """`earlier` stands in when none of these calls has a stored reply, and starts as the first that do."""
     identity, source = judge_id(judge), iter(calls)
     journal, prefixes = Journal(store.batches, identity), Prefixes(judge)
     insistently(journal.refresh)
@@ -77,6 +77,9 @@ def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample,
             elif job.entry_key not in journal.pending:
                 _count(job, unsent, prefixes)
 
+    if not earlier.calls:
+        for total_name in Sample.__slots__:
+            setattr(earlier, total_name, getattr(sample, total_name))
     sample = sample if sample.calls else earlier
     usages = [(band.calls, _mean_usage(judge, band, sample)) for band in unsent.values()]
     count = sum(calls for calls, _ in usages)

@@ -52,7 +52,7 @@ class Health:
                 return None
             return (
                 f"{_OUTAGE_CALLS} calls in a row failed every attempt: {error} "
-                "Run again when the provider is back, or raise `max_attempts` to wait longer."
+                "Check `base_url`, run again when the provider is back, or raise `max_attempts` to wait."
             )
         if error.kind == "policy":
             self._recent.append(error.kind)

@@ -40,6 +40,11 @@ class Form:
         """A prompt that does not state the task shows the transcripts' own opening messages."""
         return "task" not in self.template.placeholders
 
+    @property
+    def min_chars(self) -> int:
+        """The shortest transcript worth comparing. Among correct ones, a bare answer tells nothing."""
+        return 20 if self.correct_only else 1
+
     def reader(self, size: int) -> Reader:
         return verdicts.reader(self.question(size), self.convention, self.pattern)
 

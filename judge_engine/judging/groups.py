@@ -23,8 +23,6 @@ from judge_engine.transcripts.rendering import render, statement
 from judge_engine.transcripts.tokens import estimate_tokens
 from judge_engine.transcripts.views import View
 
-MIN_CHARS = 20
-"""A shorter transcript gives a comparison nothing to go on."""
 _MIN_ROOM = 128
 _SEAL_TOKENS = estimate_tokens("<transcript-00000000>\n\n</transcript-00000000>")
 _decode_frame = msgspec.json.Decoder(Frame).decode
@@ -175,9 +173,8 @@ class Sheet:
 
     def comparable(self, sitting: Sitting) -> list[str]:
         """The models whose transcripts hold enough to be compared."""
-        return [
-            model for model in self.transcripts if self._show(sitting, model, 2).content_chars >= MIN_CHARS
-        ]
+        least = sitting.form.min_chars
+        return [model for model in self.transcripts if self._show(sitting, model, 2).content_chars >= least]
 
     def fits(self, sitting: Sitting, models: Sequence[str]) -> bool:
         return self._limits(sitting, tuple(models)) is None
@@ -185,6 +182,7 @@ class Sheet:
     def slates(self, sittings: Sequence[Sitting], lineups: Sequence[Lineup], first: int) -> Iterator[Slate]:
         """Each lineup in each sitting. The first sitting's view is the full one, on which cuts are fixed."""
         limits = [self._limits(sittings[0], lineup) for lineup in lineups]
+        least = sittings[0].form.min_chars
         for sitting in sittings:
             slate, uncut = Slate(sitting, self._item, [], [], array("q")), dict[str, Shown]()
             for ordinal, (lineup, limit) in enumerate(zip(lineups, limits, strict=True), first):
@@ -197,7 +195,7 @@ class Sheet:
                     shown = [
                         uncut.get(m) or uncut.setdefault(m, self._show(sitting, m, size)) for m in lineup
                     ]
-                if size == 1 or sum([each.content_chars >= MIN_CHARS for each in shown]) >= 2:
+                if size == 1 or sum([each.content_chars >= least for each in shown]) >= 2:
                     slate.shown.append(tuple(shown))
                     slate.framings.append(self._framing(sitting, lineup))
                     slate.ordinals.append(ordinal)

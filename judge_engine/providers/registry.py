@@ -23,7 +23,10 @@ def make_provider(settings: JudgeSettings) -> Provider:
     """This sends nothing and needs no key."""
     if settings.provider not in _FACTORIES:
         known = [*_FACTORIES, "recorded"]
-        raise InputError(f"Unknown provider {settings.provider!r}. {suggest(settings.provider, known)}")
+        raise InputError(
+            f"Unknown provider {settings.provider!r}. {suggest(settings.provider, known)} "
+            'For any OpenAI-compatible server, use provider = "openai" with its base_url.'
+        )
     provider = _FACTORIES[settings.provider](settings)
     if settings.batch and not hasattr(provider, "batches"):
         raise InputError(f"Provider {settings.provider!r} cannot send batches. Remove `batch = true`.")

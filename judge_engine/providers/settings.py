@@ -45,12 +45,16 @@ _REQUIRED = {
 class Price(BaseModel):
     """Dollars per million tokens."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
     input: NonNegativeFloat
+    """Of the prompt."""
     output: NonNegativeFloat
+    """Of the reply, reasoning included."""
     cache_read: NonNegativeFloat | None = None
+    """Read from the provider's prompt cache."""
     cache_write: NonNegativeFloat | None = None
+    """Written to it."""
 
 
 class JudgeSettings(BaseModel):

@@ -31,8 +31,8 @@ def require_same_basis(inputs: Inputs, earlier: Run) -> None:
 
 def require_room(folder: Path, inputs: Inputs) -> None:
     """Refuse a folder that holds results which this study would not reproduce."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
+    if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise InputError(f"{file} is a file. Give --out a folder.")
     if not (folder / runs.MANIFEST).exists():
         for name in (*runs.RESULTS, runs.SUMMARY, runs.JUDGMENTS, runs.TABLES):
             if (folder / name).exists():

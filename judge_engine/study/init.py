@@ -92,7 +92,7 @@ def init(
         notes.append(f"The existing {table.name} does not list these models, so the study does not use it.")
     comparable = _can_compare(corpus)
     if not comparable:
-        notes.append("No two models share an item, so the study scores transcripts and ranks nothing.")
+        notes.append("No two models share an item with text to compare, so the study only scores them.")
 
     data = [
         f"transcripts = {_toml([_relative(path, study) for path in given])}",
@@ -147,7 +147,8 @@ def _patterns(root: PurePath, files: list[PurePath]) -> Iterator[str]:
 
 
 def _can_compare(corpus: Corpus) -> bool:
-    coverage = corpus.index.group_by("benchmark", "item_id").agg(pl.col("model").n_unique())
+    telling = corpus.index.filter(pl.sum_horizontal("^.*_chars$") > 0)
+    coverage = telling.group_by("benchmark", "item_id").agg(pl.col("model").n_unique())
     return bool((coverage["model"] > 1).any())
 
 

@@ -62,7 +62,7 @@ def _read(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. "
-            "Text needs straight quotes, and a path with backslashes needs single ones."
+            "A [table] may stand once. Text needs straight quotes, and a path with backslashes single ones."
         ) from None
 
 
@@ -119,4 +119,4 @@ def _explain(fault: ErrorDetails) -> str:
             f"`{key}` must be a table, with a heading such as [{'judges.main' if 'judges' in key else key}]."
         )
     message = fault["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list, in [brackets]")
-    return f"{f'`{key}`: ' if key else ''}{message.rstrip('.')}."
+    return f"{f'`{key}`: ' if key else ''}{message}{'.' * (not message.endswith(('.', '?')))}"

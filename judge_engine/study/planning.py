@@ -9,7 +9,7 @@ from typing import Any
 from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import NotComputableError
-from judge_engine.judging.groups import MIN_CHARS, Group, Groups
+from judge_engine.judging.groups import Group, Groups
 from judge_engine.judging.texts import Texts
 from judge_engine.protocols.predict import PROTOCOLS
 from judge_engine.protocols.roster import note
@@ -21,6 +21,10 @@ from judge_engine.study.loading import load_study
 from judge_engine.study.remarks import in_words
 from judge_engine.study.settings import Study
 from judge_engine.study.variants import Grid, expand
+
+_NOTHING_TO_JUDGE = (
+    "No item has transcripts that can be judged. Add logs of the same items, or score each one by a [rubric]."
+)
 
 StudyLike = Study | str | Path | Mapping[str, Any]
 
@@ -138,7 +142,7 @@ def _prepare(inputs: Inputs) -> Prepared:
         *_notes(inputs, docket),
     ]
     if work and not any(work.values()):
-        raise NotComputableError(" ".join(["No item has transcripts that can be judged.", *notes]))
+        raise NotComputableError("\n".join([_NOTHING_TO_JUDGE, *notes]))
     embedder = None
     if inputs.study.embeddings and any(PROTOCOLS[name].needs == "embeddings" for name in inputs.protocols):
         embedder = Embedder(inputs.study.embeddings)
@@ -158,7 +162,7 @@ def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
             inputs.withheld(task),
         )
     yield from note(
-        f"{docket.too_short.total():,} transcripts of under {MIN_CHARS} characters are not compared, from",
+        f"{docket.too_short.total():,} transcripts are too short to be compared, from",
         docket.too_short,
     )
     for judge in inputs.judges:

@@ -77,21 +77,22 @@ async def run_async(
     """
     planned = study if isinstance(study, Plan) else plan(study, out=out)
     inputs, folder = planned.prepared.inputs, Path(out)
-    with claimed(folder, inputs), open_engine(inputs.study.run, folder) as engine:
+    with claimed(folder, inputs):
         if pilot and Run(folder).summary.status == "complete":
             raise InputError(f"{folder} holds a complete run, which a pilot would replace. Give a new --out.")
-        session = _Session(planned, folder, engine, detach)
-        try:
-            async with anyio.create_task_group() as background:
-                if on_progress:
-                    background.start_soon(session.report_progress, on_progress)
-                await (session.judge_pilot(pilot) if pilot else session.judge())
-                background.cancel_scope.cancel()
-        except anyio.get_cancelled_exc_class():
-            session.finish(interrupted=True)
-            raise
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+        with open_engine(inputs.study.run, folder) as engine:
+            session = _Session(planned, folder, engine, detach)
+            try:
+                async with anyio.create_task_group() as background:
+                    if on_progress:
+                        background.start_soon(session.report_progress, on_progress)
+                    await (session.judge_pilot(pilot) if pilot else session.judge())
+                    background.cancel_scope.cancel()
+            except anyio.get_cancelled_exc_class():
+                session.finish(interrupted=True)
+                raise
+            except BaseExceptionGroup as group:
+                raise group.exceptions[0] from None
         return session.finish(pilot=bool(pilot))
 
 

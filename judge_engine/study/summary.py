@@ -28,9 +28,9 @@ class Ending:
             yield "The run was interrupted. Run it again to resume."
         if self.pilot:
             yield "This was a pilot. Run without --pilot for the results."
-        yield from dict.fromkeys(halt.message for halt in self.halts)
+        yield from dict.fromkeys(f"Judge {halt.judge.name!r}: {halt.message}" for halt in self.halts)
         if self.unanswered:
-            yield f"{self.unanswered:,} calls got no reply. Run again to send only those."
+            yield f"{self.unanswered:,} of the calls got no reply. Run again to send only those."
         if self.unembedded:
             yield "Some transcripts could not be embedded. Run again to retry."
 
@@ -44,7 +44,8 @@ def summarise(
     if failed > max_unusable * (judged + failed):
         reasons.append(f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.")
         details = judgments.filter(pl.col("detail") != "").drop_nulls("failure").select("failure", "detail")
-        reasons += [f"One {kind}: {words}" for kind, words in details.head(1).collect().rows()]
+        examples = details.head(1).collect().rows()
+        reasons += [f"For example ({kind}): {words}" for kind, words in examples if words not in str(reasons)]
     if not (reasons or ending.has_result):
         reasons.append("No result could be computed. The notes say why.")
     status: Status = "incomplete" if reasons else "complete"

@@ -110,12 +110,16 @@ def open_corpus(
     absorbed = {
         part: path for path, (_, footer) in zip(files, shards, strict=True) for part in footer.absorbed
     }
+    # A side file, such as a run's results, is no log, but nor was it passed over.
+    consulted = {side for _, footer in shards if not footer.skipped for side in footer.stamps}
     logs = {}
     for (path, named), (shard, footer) in zip(files.items(), shards, strict=True):
         if str(path) in absorbed:
             skipped.append(Skipped(str(path), f"read as part of {absorbed[str(path)].name}"))
         elif not footer.skipped:
             logs[_printable(str(path))] = shard, footer
+        elif str(path) in consulted:
+            continue
         elif named:
             raise InputError(f"{path}: {footer.skipped}. docs/logs.md lists the formats and their columns.")
         else:

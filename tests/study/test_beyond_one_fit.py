@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from studies import SIMULATED, hosted, transcripts_in
+from studies import SIMULATED, attempt, hosted, transcripts_in
 
 import judge_engine
 from judge_engine import InputError, serving
@@ -72,6 +72,14 @@ def test_rank_recovers_a_known_order(lab, cli, planted):
     assert (
         np.corrcoef(board["strength"], [planted.capability[model] for model in board["model"]])[0, 1] > 0.95
     )
+
+
+def test_bare_answers_are_ranked_but_predict_nothing(lab):
+    transcripts = [attempt(f"m{n}", 0, f"It is {n}.") for n in range(4)]
+    assert judge_engine.run(lab.data(transcripts).study(), lab / "out").leaderboard.height == 4
+    lab.data(transcripts, pl.DataFrame({"model": ["m0", "m1", "m2"], "capability": [0, 1, 2]}))
+    with pytest.raises(InputError, match="too short to be compared"):
+        judge_engine.plan(lab.study())
 
 
 def test_a_judges_own_model_can_be_left_out_of_the_references(lab, cli, planted):
