@@ -82,8 +82,8 @@ class Inputs:
     def observed(self, task: Task) -> pl.DataFrame:
         """The attempts whose text is read."""
         attempts, correct = self.attempts(task, task.observed), pl.col("correct")
-        if self.job == "rank":  # Where others have an outcome, an attempt without one ended in an error.
-            return attempts.filter(correct.is_not_null() | correct.is_null().all().over(ITEM))
+        if self.job == "rank":  # Among a model's scored attempts, one without an outcome ended in an error.
+            return attempts.filter(correct.is_not_null() | correct.is_null().all().over("model", "benchmark"))
         return attempts.filter(correct) if self.correct_only else attempts
 
     def withheld(self, task: Task) -> list[str]:
