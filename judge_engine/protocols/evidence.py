@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from judge_engine.protocols.task import Item
 from judge_engine.stats.bradley_terry import Floats, Games, Integers, break_rankings
 
 OUTCOMES = pl.Schema(
@@ -21,7 +22,7 @@ JUDGMENTS = pl.Schema(
         "score": pl.Float64(),
     }
 )
-_ITEM = ["benchmark", "item_id"]
+ITEM = ["benchmark", "item_id"]
 _SLICE_ROWS = 1 << 16
 
 
@@ -61,7 +62,7 @@ def numbered(rows: pl.DataFrame, models: Sequence[str]) -> pl.DataFrame:
     """These models' rows, with `model` as its place among them and `item` as a place in sorted order."""
     place = pl.col("model").cast(pl.Enum(models), strict=False).to_physical().cast(pl.Int64)
     own = rows.with_columns(place).drop_nulls("model")
-    return own.join(items_of(own).cast({"item": pl.Int64}), on=_ITEM, maintain_order="left")
+    return own.join(items_of(own).cast({"item": pl.Int64}), on=ITEM, maintain_order="left")
 
 
 def by_item(rows: pl.DataFrame, column: str, models: Sequence[str]) -> Floats:
@@ -91,15 +92,20 @@ def shown(judgments: pl.DataFrame, models: Sequence[str]) -> dict[str, Integers]
 
 def items_of(rows: pl.DataFrame) -> pl.DataFrame:
     """The distinct items, with `item` as a place in sorted order."""
-    return rows.lazy().select(_ITEM).unique().sort(_ITEM).with_row_index("item").collect(engine="streaming")
+    return rows.lazy().select(ITEM).unique().sort(ITEM).with_row_index("item").collect(engine="streaming")
 
 
 def in_slices(rows: pl.DataFrame, items: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The rows with their `row` and `item`. Working on all at once would take several times their memory."""
     for start in range(0, max(1, rows.height), _SLICE_ROWS):
         part = rows.slice(start, _SLICE_ROWS).with_row_index("row", start)
-        yield part.join(items, on=_ITEM, maintain_order="left")
+        yield part.join(items, on=ITEM, maintain_order="left")
 
 
 def games_of(judgments: pl.DataFrame, models: Sequence[str]) -> Games:
     return break_rankings(len(models), **shown(judgments, models))
+
+
+def item_frame(items: Collection[Item]) -> pl.DataFrame:
+    """The items as a frame to join on `ITEM`."""
+    return pl.DataFrame(list(items), dict.fromkeys(ITEM, pl.String), orient="row")

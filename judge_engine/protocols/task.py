@@ -32,5 +32,10 @@ class Task(Struct, frozen=True, kw_only=True):
     """The items that are judged: a prefix of `easy`."""
 
     @property
+    def name(self) -> str:
+        """Its domain and period, as far as it has them."""
+        return f"{self.domain} {self.period}".strip()
+
+    @property
     def models(self) -> tuple[str, ...]:
         return self.references + self.targets

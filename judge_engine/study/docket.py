@@ -15,9 +15,10 @@ from judge_engine.judging import designs
 from judge_engine.judging.forms import Form
 from judge_engine.judging.groups import Framer, Groups, Sheet, Sitting
 from judge_engine.judging.texts import Texts
+from judge_engine.protocols.evidence import ITEM
 from judge_engine.protocols.task import Item, Task
 from judge_engine.study.extending import frozen_tasks
-from judge_engine.study.inputs import ITEM, Inputs
+from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import ABLATIONS, Variant
 from judge_engine.transcripts.records import Transcript
 
@@ -50,7 +51,9 @@ class Docket:
         self._inputs = inputs
         self._framer = Framer(texts)
         self._done = 0
-        self._numbers: Counter[str] = Counter(_numbered_before(inputs))
+        # An extended run keeps the earlier judgments, and numbers its own after them.
+        self._numbered_before = inputs.earlier.summary.planned if inputs.earlier else 0
+        self._numbers = dict.fromkeys(inputs.judge_names, self._numbered_before)
         by_task: defaultdict[Task, list[Variant]] = defaultdict(list)
         for variant in variants if inputs.judges else []:
             if variant.source is None:
@@ -121,9 +124,7 @@ class Docket:
                     design = self._design(form, lead)
                     seen = [lead, *views] if lead.experiment == "full" else [lead]
                     sittings = [self._sitting(judge, form, variant, design) for variant in seen]
-                    bench.series.append(
-                        _Series(judge, design, sittings, _numbered_before(self._inputs).get(judge.name, 0))
-                    )
+                    bench.series.append(_Series(judge, design, sittings, self._numbered_before))
         return bench
 
     def _design(self, form: Form, variant: Variant) -> designs.Design:
@@ -154,8 +155,3 @@ class Docket:
             repeats,
             shares_first,
         )
-
-
-def _numbered_before(inputs: Inputs) -> dict[str, int]:
-    """An extended run keeps the earlier judgments, and numbers its own after them."""
-    return dict.fromkeys(inputs.judge_names, inputs.earlier.summary.planned if inputs.earlier else 0)

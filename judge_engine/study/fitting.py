@@ -12,14 +12,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols.evidence import Evidence
+from judge_engine.protocols.evidence import ITEM, Evidence
 from judge_engine.protocols.features import features
 from judge_engine.protocols.predict import PROTOCOLS, Fit, predict
 from judge_engine.protocols.task import Task
 from judge_engine.runs import FULL
 from judge_engine.study import trials
 from judge_engine.study.embedding import Embedder
-from judge_engine.study.inputs import ITEM, JUDGED, Inputs
+from judge_engine.study.inputs import JUDGED, Inputs
 from judge_engine.study.remarks import Remark, Skip
 from judge_engine.study.trials import Trial
 from judge_engine.study.variants import ABLATIONS, SHARED, Grid, Variant

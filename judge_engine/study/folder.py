@@ -84,9 +84,7 @@ def _manifest(inputs: Inputs, rehearsed: Collection[str] = ()) -> Manifest:
             for name in names
         },
         models=sorted(inputs.corpus.index["model"].unique()),
-        without_reasoning=[
-            f"{t.domain} {t.period}".strip() for t in inputs.tasks.tasks if inputs.withheld(t)
-        ],
+        without_reasoning=[task.name for task in inputs.tasks.tasks if inputs.withheld(task)],
         study=study.model_dump(mode="json"),
         tasks=msgspec.to_builtins(list(inputs.tasks.tasks)),
         identity=identity_of(inputs),

@@ -11,6 +11,7 @@ from judge_engine.engine.calls import Judge
 from judge_engine.errors import InputError, suggest
 from judge_engine.judging.forms import Form, Kind, capability_form, rubric_form
 from judge_engine.judging.recorded import read_rankings
+from judge_engine.protocols.evidence import ITEM, item_frame
 from judge_engine.protocols.predict import PROTOCOLS
 from judge_engine.protocols.task import Item, Task
 from judge_engine.protocols.tasks import Tasks, build_tasks
@@ -25,7 +26,6 @@ from judge_engine.transcripts.models import read_models, withholding
 from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.views import FULL, View
 
-ITEM = ["benchmark", "item_id"]
 JUDGED = ("listwise", "pairwise", "absolute")
 _DEFAULT_PROTOCOLS = ("baseline", "accuracy", "listwise", "combined")
 
@@ -75,7 +75,7 @@ class Inputs:
     def attempts(self, task: Task, items: Collection[Item]) -> pl.DataFrame:
         """The task's models' first attempts at these items. The Score job takes every attempt."""
         index = self.corpus.index if self.job == "score" else self.first_attempts
-        wanted = pl.DataFrame(list(items), dict.fromkeys(ITEM, pl.String), orient="row")
+        wanted = item_frame(items)
         own = index.filter(pl.col("model").is_in(task.models), domain=task.domain)
         return own.join(wanted, on=ITEM, maintain_order="left")
 

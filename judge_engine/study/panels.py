@@ -2,11 +2,12 @@
 
 import polars as pl
 
+from judge_engine.protocols.evidence import ITEM
 from judge_engine.protocols.sweeps import known_sum
 from judge_engine.runs import CHOSEN, ENSEMBLE, FULL
 from judge_engine.study.experiments import EXPERIMENT
 from judge_engine.study.fitting import FIT_KEY, USABLE, Fitter, tabulate
-from judge_engine.study.inputs import ITEM, Inputs
+from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import Grid
 
 _CHOICE = ["domain", "period", "variant", "protocol"]

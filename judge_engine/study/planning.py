@@ -154,9 +154,7 @@ def _prepare(inputs: Inputs) -> Prepared:
 
 def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
     for task in inputs.tasks.tasks:
-        where = f" in {task.domain} {task.period}".replace("  ", " ").rstrip() * bool(
-            task.domain or task.period
-        )
+        where = f" in {task.name}" if task.name else ""
         yield from note(
             f'Judges see no reasoning{where}, unless [run] withheld_reasoning = "keep". It was withheld by',
             inputs.withheld(task),

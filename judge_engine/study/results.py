@@ -3,12 +3,13 @@
 import polars as pl
 
 from judge_engine.protocols.diagnostics import diagnose
+from judge_engine.protocols.evidence import ITEM
 from judge_engine.protocols.leaderboard import leaderboard
 from judge_engine.runs import FULL
 from judge_engine.saturation.separation import separation
 from judge_engine.study.docket import Docket
 from judge_engine.study.fitting import USABLE, Fitter
-from judge_engine.study.inputs import ITEM, Inputs
+from judge_engine.study.inputs import Inputs
 from judge_engine.study.planning import Prepared
 from judge_engine.study.predicting import all_fits, prediction_tables
 from judge_engine.study.remarks import in_words, skips_table

@@ -147,11 +147,11 @@ class _Session:
     def finish(self, *, interrupted: bool = False, pilot: bool = False) -> Run:
         inputs, tables = self._inputs, {}
         self._log.save(self._prepared.texts, inputs.earlier)
-        judgments = read_judgments(Run(self._folder).scan(runs.JUDGMENTS), inputs, self._docket)
+        saved = Run(self._folder).scan(runs.JUDGMENTS)
         if not (interrupted or pilot):
-            tables = analyse(self._prepared, judgments, self._notes)
+            tables = analyse(self._prepared, read_judgments(saved, inputs, self._docket), self._notes)
         summary = summarise(
-            Run(self._folder).scan(runs.JUDGMENTS),
+            saved,
             self._engine.tally,
             Ending(
                 interrupted=interrupted,

@@ -8,6 +8,7 @@ import polars as pl
 from judge_engine.errors import InputError
 from judge_engine.judging.verdicts import Criterion
 from judge_engine.protocols import sampling, scores
+from judge_engine.protocols.evidence import ITEM
 from judge_engine.protocols.roster import require_known
 from judge_engine.protocols.sweeps import known_sum
 from judge_engine.protocols.task import Task
@@ -18,8 +19,7 @@ from judge_engine.tables import Column, place, read_table
 
 PANEL = "panel"
 
-_ITEM = ["benchmark", "item_id"]
-_ANY_ATTEMPT = ["model", *_ITEM]
+_ANY_ATTEMPT = ["model", *ITEM]
 _TRANSCRIPT = [*_ANY_ATTEMPT, "attempt"]
 _YES_NO = {"yes": 1.0, "no": 0.0}
 
@@ -34,7 +34,7 @@ def scoring_tasks(index: pl.DataFrame, study: Study) -> Tasks:
     most = settings.items if "items" in settings.model_fields_set else None
     for domain in sorted(settings.domains or index["domain"].unique()):
         own = index.filter(pl.col("model").is_in(settings.targets) | (not settings.targets), domain=domain)
-        items = tuple(sampling.by_benchmark(own[_ITEM].unique().rows(), settings.seed))
+        items = tuple(sampling.by_benchmark(own[ITEM].unique().rows(), settings.seed))
         models = tuple(own["model"].unique().sort())
         tasks.append(Task(job="rank", domain=domain, targets=models, easy=items, observed=items[:most]))
     return Tasks(tasks=tuple(tasks))
@@ -129,7 +129,7 @@ def _scores(judgments: pl.DataFrame, number: int, criterion: Criterion) -> pl.Da
         pl.lit(criterion.name).alias("criterion"),
         "repeat",
         pl.col("models").list.first().alias("model"),
-        *_ITEM,
+        *ITEM,
         attempt=pl.col("attempts").list.first().cast(pl.Int64),
         score=score,
         label=label,

@@ -9,10 +9,9 @@ import polars as pl
 from msgspec import structs
 
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols.evidence import Evidence
+from judge_engine.protocols.evidence import ITEM, Evidence, item_frame
 from judge_engine.protocols.task import Item, Task
 
-_ITEM = ["benchmark", "item_id"]
 _ABRIDGED_JUDGMENTS = 5_000
 _ABRIDGED_ITEMS = 1_000
 
@@ -86,8 +85,8 @@ def abridged(trial: Trial, *, reference: str | None = None, benchmark: str | Non
 
 
 def on_items(trial: Trial, items: Collection[Item], *, outcomes: bool = False) -> Trial:
-    wanted = pl.DataFrame(list(items), dict.fromkeys(_ITEM, pl.String), orient="row")
-    return _changed(trial, lambda rows: rows.join(wanted, on=_ITEM, how="semi"), outcomes=outcomes)
+    wanted = item_frame(items)
+    return _changed(trial, lambda rows: rows.join(wanted, on=ITEM, how="semi"), outcomes=outcomes)
 
 
 def _changed(trial: Trial, change: Callable[[pl.DataFrame], pl.DataFrame], *, outcomes: bool) -> Trial:
