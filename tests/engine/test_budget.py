@@ -5,7 +5,10 @@ import pytest
 from scripted import Ask, Scripted, ScriptedBatches, asks, error, judge, run
 
 from judge_engine.engine import batches
+from judge_engine.engine.budget import Budget
+from judge_engine.engine.calls import Tally
 from judge_engine.engine.engine import Engine
+from judge_engine.engine.ledger import LocalLedger
 from judge_engine.errors import InputError
 from judge_engine.providers.records import Usage
 
@@ -206,3 +209,10 @@ def test_a_ledger_serves_one_run_at_a_time_and_is_never_reset_in_silence(cache, 
     ledger.write_text('{"format": 1, "acc')
     with pytest.raises(InputError, match="Cannot read the ledger"):
         Engine(cache, ledger)
+
+
+def test_live_calls_never_stake_more_than_half_of_what_is_left():
+    """A crash forfeits the stake. A batch's is settled by the next run, so it may take all."""
+    budget = Budget(LocalLedger(None), 1.0, Tally())
+    assert [budget.reserve(0.2) for _ in range(3)] == [True, True, False]
+    assert budget.reserve(0.5, batch=True)

@@ -1,7 +1,4 @@
-"""Data that was stored in each format still opens whole. Never write these samples again.
-
-A change to a prompt or to rendering fails here too, since it makes every user pay for their judgments anew.
-"""
+"""Data that was stored in each format still opens whole. Never write these samples again."""
 
 import shutil
 from pathlib import Path
