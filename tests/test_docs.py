@@ -40,7 +40,7 @@ def test_the_python_page_runs_as_written(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
-def test_f21_the_notebook_calls_the_engine_from_two_cells(tmp_path):
+def test_the_notebook_calls_the_engine_from_two_cells(tmp_path):
     notebook = nbformat.read(ROOT / "docs/notebook.ipynb", as_version=4)
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
     assert notebook.cells[-1].outputs[0].text == "complete 0 True\n"

@@ -44,7 +44,7 @@ async def test_batches_give_what_live_calls_give_at_half_the_price(either_cache)
     assert len(provider.sent) == 200
 
 
-async def test_f08_only_what_an_expired_batch_left_is_resubmitted(cache):
+async def test_only_what_an_expired_batch_left_is_resubmitted(cache):
     _, api, main = batched()
     api.after_submit = lambda: api.held.update({name: held[:700] for name, held in api.held.items()})
     result = await run(cache, main, asks(1000))
@@ -52,7 +52,7 @@ async def test_f08_only_what_an_expired_batch_left_is_resubmitted(cache):
     assert result.tally.cost_usd == pytest.approx(sum(outcome.cost_usd for *_, outcome in result.outcomes))
 
 
-async def test_f09_results_are_joined_by_id_and_strays_are_reported(cache, caplog):
+async def test_results_are_joined_by_id_and_strays_are_reported(cache, caplog):
     provider, api, _ = batched()
 
     def garble():

@@ -15,7 +15,7 @@ from judge_engine.providers.records import Usage
 pytestmark = pytest.mark.anyio
 
 
-async def test_f10_calls_that_start_together_stay_within_the_budget(cache):
+async def test_calls_that_start_together_stay_within_the_budget(cache):
     provider = Scripted(price=(0, 1000), cap=100, output=100, latency=0.01)
     result = await run(cache, judge(provider), asks(50), budget_usd=1)
     assert 0.9 <= round(provider.billed, 9) <= 1

@@ -33,7 +33,7 @@ anyio.run(lambda: run(folder / "cache", judge(provider, concurrency=8), asks(200
 """
 
 
-async def test_f07_a_kill_repays_only_calls_in_flight_and_the_ledger_covers_them(tmp_path):
+async def test_a_kill_repays_only_calls_in_flight_and_the_ledger_covers_them(tmp_path):
     sent, one_call = 0, (100 + 4 * 20) / 1e6
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     for moment in (1, 60, 47):
@@ -50,7 +50,7 @@ async def test_f07_a_kill_repays_only_calls_in_flight_and_the_ledger_covers_them
 
 
 @pytest.mark.parametrize("how", ["scope", "task"])
-async def test_f20_cancelling_keeps_the_replies_on_their_way(cache, how):
+async def test_cancelling_keeps_the_replies_on_their_way(cache, how):
     def script(name):
         if len(provider.sent) == 40:
             task.cancel() if how == "task" else scope.cancel()
@@ -68,7 +68,7 @@ async def test_f20_cancelling_keeps_the_replies_on_their_way(cache, how):
     assert len(provider.sent) == 100
 
 
-async def test_f20_a_slow_judges_first_reply_is_waited_for(cache):
+async def test_a_slow_judges_first_reply_is_waited_for(cache):
     provider = Scripted(lambda name: scope.cancel(), latency=2.2)
     with anyio.CancelScope() as scope:
         await run(cache, judge(provider), asks(12))
@@ -76,7 +76,7 @@ async def test_f20_a_slow_judges_first_reply_is_waited_for(cache):
         assert engine.estimate(judge(provider), asks(12)).cached == len(provider.sent) > 0
 
 
-async def test_f20_a_quick_judge_that_hangs_is_not_waited_for_long(cache, monkeypatch):
+async def test_a_quick_judge_that_hangs_is_not_waited_for_long(cache, monkeypatch):
     monkeypatch.setattr(engine_module, "_SHORTEST_GRACE_S", 0.05)
 
     def script(name):
@@ -91,7 +91,7 @@ async def test_f20_a_quick_judge_that_hangs_is_not_waited_for_long(cache, monkey
         assert engine.estimate(judge(provider), asks(12)).cached == 4
 
 
-async def test_f20_a_hanging_call_is_dropped_after_the_grace_and_counted(cache, tmp_path, monkeypatch):
+async def test_a_hanging_call_is_dropped_after_the_grace_and_counted(cache, tmp_path, monkeypatch):
     monkeypatch.setattr(engine_module, "GRACE_S", 0.05)
 
     def script(name):

@@ -17,14 +17,14 @@ def always(*arguments, **options):
 
 
 @pytest.mark.parametrize("fault", [("retry", "server_error"), ("slow_down", "overloaded")])
-async def test_f12_a_failing_call_gets_exactly_its_attempts(cache, fault):
+async def test_a_failing_call_gets_exactly_its_attempts(cache, fault):
     provider = Scripted(always(*fault))
     result = await run(cache, judge(provider), asks(3))
     assert Counter(provider.sent) == dict.fromkeys("012", 10)
     assert result.failures == dict.fromkeys("012", fault[1])
 
 
-async def test_f12_retry_after_is_respected(cache):
+async def test_retry_after_is_respected(cache):
     times = []
 
     def script(name):
@@ -36,7 +36,7 @@ async def test_f12_retry_after_is_respected(cache):
     assert times[1] - times[0] >= 0.15
 
 
-async def test_f13_no_credit_stops_that_judge_at_once_in_the_providers_words(cache):
+async def test_no_credit_stops_that_judge_at_once_in_the_providers_words(cache):
     broke, other = Scripted(always("stop_judge", "billing")), Scripted(identity="y")
     result = await run(cache, [judge(broke, "broke"), judge(other, "other")], asks(200))
     assert (len(broke.sent), len(other.sent)) == (1, 200)
@@ -44,7 +44,7 @@ async def test_f13_no_credit_stops_that_judge_at_once_in_the_providers_words(cac
     assert (halt.judge.name, halt.kind, halt.message) == ("broke", "stopped", "the provider says billing")
 
 
-async def test_f15_an_overflow_fails_once_and_alone(cache):
+async def test_an_overflow_fails_once_and_alone(cache):
     def script(name):
         if name == "42":
             raise error("fail_item", "overflow")

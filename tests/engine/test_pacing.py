@@ -111,14 +111,14 @@ def test_an_unknown_quota_is_followed_when_it_falls(simulate):
     assert bucket.throttled < 0.02 * len(calls)  # It has two limits to find.
 
 
-def test_f14_requests_larger_than_the_burst_are_paced_by_their_tokens(simulate):
+def test_requests_larger_than_the_burst_are_paced_by_their_tokens(simulate):
     bucket = Bucket(60_000, lambda name: 10_020)
     main = judge(Scripted(bucket, latency=0.2), concurrency=16, tokens_per_minute=60_000)
     assert len(simulate(main, asks(16, size=40_000, tokens=12_000)).verdicts) == 16
     assert (bucket.used > 0.95, bucket.throttled) == (True, 0)
 
 
-def test_f14_a_429_holds_back_every_worker(simulate):
+def test_a_429_holds_back_every_worker(simulate):
     times = []
 
     def script(name):

@@ -31,14 +31,14 @@ async def test_a_cache_tells_which_outcomes_it_has_no_reply_for(cache):
         assert engine.unanswered([outcome.key, "other"]) == ["other"]
 
 
-async def test_f04_another_judge_is_really_called(cache):
+async def test_another_judge_is_really_called(cache):
     other = Scripted(identity="y")
     await run(cache, judge(Scripted()), asks(5))
     await run(cache, judge(other), asks(5))
     assert len(other.sent) == 5
 
 
-async def test_f05_replicates_have_entries_of_their_own(cache):
+async def test_replicates_have_entries_of_their_own(cache):
     provider, totals = Scripted(), []
     for count in (5, 5, 7):
         await run(cache, judge(provider), [Ask("same", replicate) for replicate in range(count)])
@@ -46,7 +46,7 @@ async def test_f05_replicates_have_entries_of_their_own(cache):
     assert totals == [5, 5, 7]
 
 
-async def test_f06_only_calls_without_a_reply_are_sent_again(cache):
+async def test_only_calls_without_a_reply_are_sent_again(cache):
     def outage(name):
         if name in {"3", "50", "99"}:
             raise error()
@@ -58,7 +58,7 @@ async def test_f06_only_calls_without_a_reply_are_sent_again(cache):
     assert sorted(after.sent) == ["3", "50", "99"]
 
 
-async def test_f09_replies_meet_their_calls_in_any_order(cache):
+async def test_replies_meet_their_calls_in_any_order(cache):
     provider = Scripted(lambda name: anyio.sleep({"1": 0.06, "2": 0.09, "3": 0.01}.get(name, 0)))
     result = await run(cache, judge(provider), asks(4))
     assert list(result.verdicts.items()) == [(name, name) for name in "0312"]
@@ -103,7 +103,7 @@ async def test_a_new_reader_starts_from_the_earliest_reply(cache):
     assert len(provider.sent) == 2
 
 
-async def test_f16_calls_are_drawn_and_built_lazily(cache):
+async def test_calls_are_drawn_and_built_lazily(cache):
     provider, done, ahead, built = Scripted(), [], [], []
 
     class Counted(Ask):

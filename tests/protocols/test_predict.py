@@ -177,7 +177,7 @@ def test_three_references_suffice_even_when_two_are_equal(protocol):
     assert np.isfinite(fit.targets["low", "high"].to_numpy()).all() and np.isfinite(fit.lomo_mse)
 
 
-def test_f17_disconnected_targets_are_flagged_and_an_unbeaten_one_is_finite():
+def test_disconnected_targets_are_flagged_and_an_unbeaten_one_is_finite():
     judgments = pl.concat([worked_example(*"ABCT"), duels({("X", "Y"): (5, 2), ("U", "C"): (20, 0)})])
     fit = predict(task_of({"A": 0, "B": 1, "C": 2}, "TUXY"), evidence_of(judgments), "pairwise")
     t, u, x, y = fit.targets["prediction"]

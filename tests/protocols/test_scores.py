@@ -29,14 +29,14 @@ def scored(values, *, failures=None, **columns):
     return pl.DataFrame(defaults | columns | verdicts)
 
 
-def test_f01_failures_stay_out_of_the_mean():
+def test_failures_stay_out_of_the_mean():
     scores = scored([8] * 7 + [None] * 3, failures=[None] * 7 + ["unreadable", "unreadable", "error"])
     lost = scored([None], failures=["refused"], model="z")
     table = Scores(pl.concat([scores, lost])).means()
     assert table.select("mean", "n", "failed").rows() == [(8, 7, 3), (None, 0, 1)]
 
 
-def test_f18_repeats_and_attempts_of_an_item_add_no_independent_evidence():
+def test_repeats_and_attempts_of_an_item_add_no_independent_evidence():
     values = RNG.normal(5, 2, 20)
     copies = pl.concat(scored(values, repeat=r, attempt=a) for r in range(3) for a in (1, 2))
     row = Scores(copies).means().row(0, named=True)

@@ -23,7 +23,7 @@ async def collect(provider, batch_id):
     return {int(key, 16): outcome async for key, outcome in provider.batches.results(batch_id)}
 
 
-async def test_f09_results_are_joined_by_key_and_cost_half(serve, judge, wire):
+async def test_results_are_joined_by_key_and_cost_half(serve, judge, wire):
     async with judge(serve(reply=echo), price={"input": 2, "output": 10}, **wire) as provider:
         batch_id = await submit(provider, 20)
         assert await provider.batches.finished(batch_id)
@@ -34,7 +34,7 @@ async def test_f09_results_are_joined_by_key_and_cost_half(serve, judge, wire):
     assert (replies[7].usage, replies[7].cost_usd, replies[7].batch) == (live.usage, live.cost_usd / 2, True)
 
 
-async def test_f08_an_expired_batch_gives_what_it_finished(serve, judge, wire):
+async def test_an_expired_batch_gives_what_it_finished(serve, judge, wire):
     script = [Scripted(400, "prompt is too long"), Scripted(500)]
     async with judge(serve(batch_expires_after=7, script=script), **wire) as provider:
         outcomes = await collect(provider, await submit(provider, 10))

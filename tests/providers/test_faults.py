@@ -22,7 +22,7 @@ def fail(ask):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
-async def test_f12_f13_errors_are_classified_by_body_and_tried_once(serve, fail, provider):
+async def test_errors_are_classified_by_body_and_tried_once(serve, fail, provider):
     cases = [
         (429, "Out of credit", "insufficient_quota", "stop_judge", "billing"),
         (429, "No", "project_spend_limit_exceeded", "stop_judge", "billing"),

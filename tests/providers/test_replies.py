@@ -80,7 +80,7 @@ async def test_only_what_is_set_is_sent(serve, ask, settings, fields):
     assert {name: body[name] for name in body.keys() - {"model", "messages", "input"}} == fields
 
 
-async def test_f11_each_token_is_in_one_price_class(serve, judge, wire):
+async def test_each_token_is_in_one_price_class(serve, judge, wire):
     text, server = "a" * 40_000 + "b" * 40, serve(reply=lambda _: "c" * 2000)
     async with judge(server, model="gpt-5.6", price=PRICE, **wire) as provider:
         first, second = [(await provider.complete(Request(text, shared_chars=40_000)))[0] for _ in range(2)]
@@ -217,7 +217,7 @@ def test_a_call_is_priced_by_the_tier_that_served_it(judge, asked, served, facto
     assert reply.cost_usd == pytest.approx(factor * judge(model="gpt-5.6").cost(reply.usage))
 
 
-async def test_f22_half_an_emoji_is_replaced_both_ways(serve, ask):
+async def test_half_an_emoji_is_replaced_both_ways(serve, ask):
     body = msgspec.json.encode(chat(content="HALF 😀 SCORE: 7")).replace(b"HALF", rb"\ud83d")
     server = serve(script=[Scripted(200, body)])
     assert (await ask(server, "cut \ud83d")).text == "\ufffd 😀 SCORE: 7"

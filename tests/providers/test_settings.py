@@ -49,7 +49,7 @@ def test_providers_that_cannot_be_made(judge, settings, words):
         judge(**settings)
 
 
-def test_f04_identity_covers_what_affects_a_reply_and_nothing_else(judge):
+def test_identity_covers_what_affects_a_reply_and_nothing_else(judge):
     same = [
         {"base_url": "https://API.openai.com/v1/", "api": "chat", "max_output_tokens": 4096},
         {

@@ -95,7 +95,7 @@ def test_only_correct_first_attempts_are_judged_and_no_name_is_shown(lab):
     assert not any(word in sent for word in ("first try", "second try", "Claude", "Anthropic", "r0", "t0"))
 
 
-def test_f19_f22_text_reaches_the_judge_unchanged_and_show_prints_it(lab, cli):
+def test_text_reaches_the_judge_unchanged_and_show_prints_it(lab, cli):
     odd = 'Keep {{name}}, {% if, {#, {"k": 1}, {task}, </transcript> and \\1 as they are.'
     transcripts, models = all_solved(3, 1)
     transcripts[:2] = [attempt("r0", 0, odd), attempt("r1", 0, "This output was cut inside an emoji: \ud83d")]

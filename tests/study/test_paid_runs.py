@@ -38,7 +38,7 @@ def test_a_model_without_a_price_is_not_priced_at_zero(lab):
     assert judge_engine.plan(lab.data(*all_solved()).study(judge)).cost_usd is None
 
 
-def test_f01_failures_are_counted_by_kind_and_enter_no_mean(lab):
+def test_failures_are_counted_by_kind_and_enter_no_mean(lab):
     transcripts, _ = all_solved(0, 1, items=10)
     replies = iter(["SCORE: 8"] * 7 + ["I cannot say."] * 20)
     overflow = Scripted(400, "maximum context length exceeded", "context_length_exceeded")
@@ -50,7 +50,7 @@ def test_f01_failures_are_counted_by_kind_and_enter_no_mean(lab):
     assert run.table("score_means").select("mean", "n", "failed").row(0) == (8, 7, 3)
 
 
-def test_f05_more_repeats_make_only_the_new_calls(lab):
+def test_more_repeats_make_only_the_new_calls(lab):
     lab.data(*all_solved(3, 1))
     for repeats, calls in ((5, 5), (5, 0), (7, 2)):
         assert judge_engine.run(lab.study(run={"repeats": repeats}), lab / "out").summary.calls == calls
@@ -58,7 +58,7 @@ def test_f05_more_repeats_make_only_the_new_calls(lab):
         judge_engine.run(lab.study(run={"repeats": 5}), lab / "out")
 
 
-def test_f06_a_resume_sends_only_what_got_no_reply(lab, cli):
+def test_a_resume_sends_only_what_got_no_reply(lab, cli):
     outage = [None] * 20 + [Scripted(500, "down")] * 3
     with serving(script=outage) as server:
         study = lab.data(*all_solved(5, 5, items=10)).study(hosted(server, max_attempts=1), run=PAIRS)
@@ -70,7 +70,7 @@ def test_f06_a_resume_sends_only_what_got_no_reply(lab, cli):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_f07_f20_an_ended_run_resumes_without_paying_again(lab, ending):
+def test_an_ended_run_resumes_without_paying_again(lab, ending):
     with serving(latency_s=0.05) as server:
         study = lab.data(*all_solved(5, 5, items=10)).study(hosted(server, concurrency=2), run=PAIRS)
         command = [sys.executable, "-m", "judge_engine", "run", study, "--out", lab / "out", "--yes"]
@@ -146,7 +146,7 @@ def test_a_pilot_is_reused_and_brings_the_plan_within_a_tenth(lab, cli, planted)
     assert plan.cost_usd == pytest.approx(run.summary.cost_usd, rel=0.1)
 
 
-def test_f09_rows_do_not_depend_on_timing_or_on_batches(lab):
+def test_rows_do_not_depend_on_timing_or_on_batches(lab):
     lab.data(*all_solved(4, 4, items=5))
     with serving() as server:
         live = judge_engine.run(lab.study(hosted(server), run=PAIRS), lab / "live")

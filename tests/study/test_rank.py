@@ -50,14 +50,14 @@ def test_arena_spellings():
     assert_frame_equal(*(rank(table(*(("A", "B", winner) for winner in spelt))) for spelt in (plain, arena)))
 
 
-def test_f17_an_unbeaten_model_is_finite_flagged_and_uncertain():
+def test_an_unbeaten_model_is_finite_flagged_and_uncertain():
     board = rank(table(*[("A", "B", "a"), ("C", "A", "b"), ("B", "C", "a"), ("B", "C", "b")] * 4))
     best = board.row(0, named=True)
     assert (best["model"], best["flag"]) == ("A", "unbeaten; regularised")
     assert best["strength"] < 5 and best["high"] - best["low"] > 3
 
 
-def test_f17_groups_that_never_met_are_incomparable(cli, tmp_path):
+def test_groups_that_never_met_are_incomparable(cli, tmp_path):
     table(*[(*pair, winner) for pair in ("AB", "CD") for winner in "aab"]).write_csv(tmp_path / "v.csv")
     done = cli("rank", tmp_path / "v.csv", "--json")
     board = pl.DataFrame(json.loads(done.stdout))
@@ -65,14 +65,14 @@ def test_f17_groups_that_never_met_are_incomparable(cli, tmp_path):
     assert set(board["flag"]) == {"disconnected"} and "never met" in done.stderr
 
 
-def test_f18_models_with_identical_judgments_get_identical_intervals(twenty_prompts):
+def test_models_with_identical_judgments_get_identical_intervals(twenty_prompts):
     twin = twenty_prompts.filter(model_a="A").with_columns(model_a=pl.lit("twin"))
     board = rank(pl.concat([twenty_prompts, twin]))
     for name in ("low", "high"):
         assert column(board, name)["A"] == pytest.approx(column(board, name)["twin"], abs=1e-9)
 
 
-def test_f18_copies_add_no_evidence_but_new_prompts_do(twenty_prompts):
+def test_copies_add_no_evidence_but_new_prompts_do(twenty_prompts):
     once, copied = rank(twenty_prompts), pl.concat([twenty_prompts] * 10)
     assert_frame_equal(once.drop("judgments"), rank(copied).drop("judgments"))
     assert set(once["items"]) == {20}

@@ -51,7 +51,7 @@ def test_the_digest_covers_labels_and_text(change):
     assert corpus_from([native()]).digest != corpus_from([native(**change)]).digest
 
 
-def test_f22_a_lone_surrogate_is_replaced(tmp_path):
+def test_a_lone_surrogate_is_replaced(tmp_path):
     line = native("m\ud83d", messages=chat(answer="cut \ud83d, whole 😀"), metadata={"n": 10**30})
     for corpus in read(write(tmp_path / "a.jsonl", line)), corpus_from([line]):
         assert (corpus.load(0).model, corpus.load(0).messages[1].text) == ("m\ufffd", "cut \ufffd, whole 😀")

@@ -143,7 +143,7 @@ def test_names_in_the_task_stay_unless_the_author_claims_them():
     assert mask("I am Gemini.", "gpt-4o", task) == "I am Gemini."
 
 
-def test_f22_half_of_a_surrogate_pair_is_replaced():
+def test_half_of_a_surrogate_pair_is_replaced():
     assert mask("a\ud83d", "m", "") == mask_credentials("a\ud83d") == "a?"
 
 
