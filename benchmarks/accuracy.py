@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from judge_engine.config.task import TaskSettings
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import JUDGMENTS, Evidence
-from judge_engine.protocols.predict import predict
-from judge_engine.protocols.task import Task
-from judge_engine.protocols.task_settings import TaskSettings
-from judge_engine.protocols.tasks import build_tasks
+from judge_engine.protocols.registry import predict
+from judge_engine.tasks.building import build_tasks
+from judge_engine.tasks.task import Task
 from judge_engine.transcripts.corpus import open_corpus
 from judge_engine.transcripts.models import read_models
 

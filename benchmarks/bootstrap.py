@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import judge_engine
-from judge_engine.protocols.leaderboard import DRAWS
+from judge_engine.analysis.leaderboard import DRAWS
 
 VERDICTS, MODELS = 1_000_000, 100
 FEW, MORE = 2, 8

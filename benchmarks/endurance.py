@@ -17,7 +17,7 @@ from random import Random
 
 from harness import IN_FLIGHT, JUDGE_ENGINE, SHAPES, Study, serving
 
-from judge_engine.runs import LEDGER
+from judge_engine.runs.schema import LEDGER
 
 SPARSE = SHAPES["sparse"]
 KILLS = 20

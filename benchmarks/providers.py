@@ -14,9 +14,9 @@ import httpx2
 import msgspec
 import openai
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.records import Request
 from judge_engine.providers.registry import make_provider
-from judge_engine.providers.settings import JudgeSettings
 
 IN_FLIGHT, REQUESTS, ROUNDS = 128, 512, 9
 MODEL = "gpt-5.6"

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from judge_engine.tables import Column, read_table
+from judge_engine.io.tables import Column, read_table
 
 ROWS = 1_000_000
 COLUMNS = dict.fromkeys(["model_a", "model_b", "winner", "item_id"], Column("text")) | {

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from judge_engine import open_corpus
+from judge_engine.config.task import TaskSettings
 from judge_engine.protocols.evidence import JUDGMENTS, OUTCOMES, Evidence
 from judge_engine.protocols.features import features
-from judge_engine.protocols.predict import predict
-from judge_engine.protocols.task_settings import TaskSettings
-from judge_engine.protocols.tasks import build_tasks
+from judge_engine.protocols.registry import predict
+from judge_engine.tasks.building import build_tasks
 from judge_engine.transcripts.models import read_models
 from judge_engine.transcripts.views import FULL
 

@@ -8,7 +8,7 @@ import typer.main
 
 from judge_engine import Study
 from judge_engine.cli.app import app
-from judge_engine.study.loading import tables_of
+from judge_engine.config.loading import tables_of
 
 NOTICE = "<!-- Written by docs/generate.py. -->"
 

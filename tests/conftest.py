@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from servers import ValkeyServer
+from studies import Lab
+
+from judge_engine.simulation.corpus import generate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -30,6 +33,17 @@ def _private_environment(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("JUDGE_ENGINE_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """Sixteen simulated models over two half-years, in one domain, with a known capability."""
+    return generate(models=16, items=80, domains=("maths",))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from judge_engine.protocols.evidence import JUDGMENTS, OUTCOMES, Evidence
-from judge_engine.protocols.task import Task
+from judge_engine.tasks.task import Task
 
 
 def task_of(capability, targets, **fields):

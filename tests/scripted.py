@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import anyio
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.engine.calls import Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.providers.records import ProviderError, Reply, Request, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 
 @dataclass(frozen=True, slots=True)

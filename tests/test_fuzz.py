@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from logs import chat, inspect_log, native, read, sample, turns, write
 
 from judge_engine import InputError
+from judge_engine.io.tables import read_table
 from judge_engine.judging.templates import Template
-from judge_engine.tables import read_table
 from judge_engine.transcripts.masking import mask
 from judge_engine.transcripts.models import COLUMNS
 from judge_engine.transcripts.rendering import render

@@ -10,7 +10,7 @@ import judge_engine
 from judge_engine.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from judge_engine.study.describe import Description
+    from judge_engine.commands.describe import Description
 
 Paths = Annotated[list[Path], Argument(help="Log files, or folders of them.")]
 Assignments = Annotated[

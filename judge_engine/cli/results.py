@@ -11,7 +11,7 @@ from judge_engine.reporting.notices import cost_label, simulation
 from judge_engine.reporting.scores import answering
 from judge_engine.reporting.wording import cautions
 from judge_engine.reporting.wording import dollars as dollars
-from judge_engine.runs import FULL, JUDGMENTS, REPORT
+from judge_engine.runs.schema import FULL, JUDGMENTS, REPORT
 
 _PILOT_REPLIES = 3
 _END_CHARS = 300

@@ -1,12 +1,13 @@
 """What the engine is asked to do, and what comes of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.records import Provider, Request, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 
 class Call(Protocol):
@@ -31,8 +32,9 @@ class Call(Protocol):
     def build(self) -> Request:
         """Called only when the request is about to be sent."""
 
-    def read(self, text: str) -> object | None:
-        """The verdict in a reply, or None if there is none."""
+    @property
+    def read(self) -> Callable[[str], object | None]:
+        """From a reply to its verdict, or None if it has none. It can be pickled, for a Dask worker."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +42,11 @@ class Judge:
     name: str
     provider: Provider
     settings: JudgeSettings
+
+    @property
+    def prompt_room(self) -> int | None:
+        """The most tokens that one request may hold, if the context is known."""
+        return self.provider.context_tokens and self.provider.context_tokens - self.provider.max_output_tokens
 
 
 class Outcome(Struct, frozen=True, gc=False):

@@ -1,11 +1,11 @@
 """The engine: it turns calls into outcomes, within a budget and each judge's limits, paying once for each."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import anyio
 
@@ -15,7 +15,7 @@ from judge_engine.engine.budget import Budget
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
 from judge_engine.engine.ceiling import Ceiling
 from judge_engine.engine.claims import Claims
-from judge_engine.engine.entries import entry_key
+from judge_engine.engine.entries import entry_key, judge_id, next_jobs, replay
 from judge_engine.engine.estimates import estimate, is_priced
 from judge_engine.engine.feed import Feed
 from judge_engine.engine.lane import Experience, Lane, Run
@@ -78,6 +78,13 @@ class Engine:
     def estimate(self, judge: Judge, calls: Iterable[Call]) -> Estimate:
         """What these calls would take. Nothing is sent, and no key is needed."""
         return estimate(self._store, judge, calls, self._experience_of(judge).sample)
+
+    def stored(self, judge: Judge, calls: Iterable[C]) -> Iterator[tuple[C, Outcome | None]]:
+        """Each call with the outcome that its stored replies give it, if they do. Nothing is sent."""
+        source = iter(calls)
+        while jobs := next_jobs(judge_id(judge), source):
+            insistently(replay, self._store.replies, jobs)
+            yield from ((cast(C, job.call), job.outcome() if job.done else None) for job in jobs)
 
     def unanswered(self, keys: Sequence[str]) -> list[str]:
         """Those of these outcomes' keys for which no reply is stored."""

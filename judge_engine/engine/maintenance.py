@@ -20,7 +20,7 @@ from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.journal import read_note
 from judge_engine.engine.store import Store, pages
 from judge_engine.errors import InputError, JudgeEngineError
-from judge_engine.files import replacing
+from judge_engine.io.files import replacing
 
 _KEY = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}-[0-9]")
 _LONGEST_LINE = 64 * 2**20

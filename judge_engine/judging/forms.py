@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
+from judge_engine.config.rubric import RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.judging import verdicts
 from judge_engine.judging.replies import plain
-from judge_engine.judging.rubric import RubricSettings
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
 from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Reader, Rubric
-from judge_engine.runs import Frame
+from judge_engine.runs.schema import Frame
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.records import Transcript
 
@@ -106,10 +106,20 @@ def rubric_form(kind: Kind, rubric: RubricSettings) -> Form:
             f"Give [rubric] a prompt alone, or take {kind} out of [run] protocols."
         )
     convention = "json" if rubric.structured else rubric.verdict
-    form = Form(kind, _template(kind, rubric), rubric.asked(), convention, rubric.pattern, rubric.structured)
+    form = Form(
+        kind, _template(kind, rubric), criteria_of(rubric), convention, rubric.pattern, rubric.structured
+    )
     if not (form.structured or form.pattern):
         _require_readable(form)
     return form
+
+
+def criteria_of(rubric: RubricSettings) -> tuple[Criterion, ...]:
+    asked = rubric.criteria or {"score" if rubric.scale else "verdict": rubric}
+    return tuple(
+        Criterion(name, each.scale, each.labels or (None if each.scale else ("yes", "no")))
+        for name, each in asked.items()
+    )
 
 
 def _template(kind: Kind, rubric: RubricSettings) -> Template:

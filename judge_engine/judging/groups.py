@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 
 from judge_engine.judging.forms import Form
 from judge_engine.judging.texts import Text, Texts
-from judge_engine.judging.verdicts import Verdict
+from judge_engine.judging.verdicts import Reader, Verdict
 from judge_engine.providers.records import Request
-from judge_engine.runs import Frame
+from judge_engine.runs.schema import Frame
 from judge_engine.transcripts.views import View
 
 
@@ -104,8 +105,13 @@ class Group(Struct, gc=False):
         frame = _decode_frame(read(self.framing.text))
         return Request(frame.around([read(shown.text) for shown in self.shown]), schema=frame.schema)
 
-    def read(self, text: str) -> Verdict | None:
-        return self.sitting.form.reader(len(self.shown))(text)
+    @property
+    def read(self) -> Reader:
+        return partial(_read, self.sitting.form, len(self.shown))
+
+
+def _read(form: Form, size: int, text: str) -> Verdict | None:
+    return form.reader(size)(text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from judge_engine.errors import InputError, suggest
-from judge_engine.tables import Column, place, read_table
+from judge_engine.io.tables import Column, place, read_table
 
 _COLUMNS = {
     "group": Column("text"),

@@ -14,7 +14,7 @@ from msgspec import Struct
 from polars.io.plugins import register_io_source
 
 from judge_engine.errors import JudgeEngineError
-from judge_engine.runs import TEXT_SCHEMA
+from judge_engine.runs.schema import TEXT_SCHEMA
 from judge_engine.transcripts.tokens import estimate_tokens
 
 _BUFFER_BYTES = 256 << 10

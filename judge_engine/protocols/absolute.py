@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from judge_engine.protocols.evidence import ITEM, Evidence, by_item
+from judge_engine.protocols.evidence import Evidence, by_item
 from judge_engine.protocols.predictive import Predictive, Reading, around, calibrated, require_references
-from judge_engine.protocols.task import Task
 from judge_engine.stats.arrays import Floats
 from judge_engine.stats.calibration import Signal, least_squares, moments
+from judge_engine.tasks.items import ITEM
+from judge_engine.tasks.task import Task
 
 
 def absolute(task: Task, evidence: Evidence) -> Predictive:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from judge_engine.config.task import TOP
 from judge_engine.protocols.evidence import Evidence, by_item
 from judge_engine.protocols.predictive import Predictive, Reading, calibrated, require_references
-from judge_engine.protocols.task import Task
-from judge_engine.protocols.task_settings import TOP
 from judge_engine.stats.arrays import Mask
 from judge_engine.stats.calibration import Signal
 from judge_engine.stats.rasch import adjusted_logits
+from judge_engine.tasks.task import Task
 
 _MISSES = 0.1
 

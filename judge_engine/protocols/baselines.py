@@ -11,8 +11,8 @@ from judge_engine.protocols.predictive import (
     require_references,
     with_lomo_scale,
 )
-from judge_engine.protocols.task import Task
 from judge_engine.stats.calibration import Signal, least_squares, moments, training_sets
+from judge_engine.tasks.task import Task
 
 
 def baseline(task: Task, evidence: Evidence) -> Predictive:

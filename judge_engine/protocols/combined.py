@@ -9,8 +9,8 @@ from judge_engine.protocols.accuracy import read_accuracy
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE, read_comparisons
 from judge_engine.protocols.evidence import Evidence
 from judge_engine.protocols.predictive import Predictive, Reading, calibrated
-from judge_engine.protocols.task import Task
 from judge_engine.protocols.vectors import FEATURE_LIMIT, read_vectors
+from judge_engine.tasks.task import Task
 
 
 def combined(task: Task, evidence: Evidence) -> Predictive:

@@ -12,9 +12,9 @@ from judge_engine.protocols.predictive import (
     calibrated,
     require_references,
 )
-from judge_engine.protocols.task import Task
 from judge_engine.stats.bradley_terry import Games, components, strengths
 from judge_engine.stats.calibration import Signal
+from judge_engine.tasks.task import Task
 
 PAIRWISE = ("pairwise", "recorded")
 LISTWISE = ("listwise", "recorded")

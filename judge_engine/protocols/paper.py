@@ -8,10 +8,10 @@ import numpy as np
 from judge_engine.protocols.comparisons import PAIRWISE
 from judge_engine.protocols.evidence import Evidence, games_of
 from judge_engine.protocols.predictive import Predictive, require_references, with_lomo_scale
-from judge_engine.protocols.task import Task
 from judge_engine.stats.arrays import Floats
 from judge_engine.stats.bradley_terry import pinned_strengths
 from judge_engine.stats.calibration import moments, training_sets
+from judge_engine.tasks.task import Task
 
 MIN_PAIRS = 3
 PINNED_PENALTY = 0.01

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols.task import Task
 from judge_engine.stats.arrays import Floats, Mask
 from judge_engine.stats.calibration import Signal, calibrate
 from judge_engine.stats.significance import correlation_p
+from judge_engine.tasks.task import Task
 
 Flags = dict[str, Mask]
 """For each flag, the models that get it."""

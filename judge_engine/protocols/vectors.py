@@ -5,12 +5,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from judge_engine.protocols.evidence import Evidence, item_numbers, model_numbers
+from judge_engine.protocols.evidence import Evidence
 from judge_engine.protocols.predictive import Predictive, Reading, around, calibrated, require_references
-from judge_engine.protocols.task import Task
 from judge_engine.stats.arrays import Floats
 from judge_engine.stats.calibration import Signal
 from judge_engine.stats.ridge import ridge_from_others
+from judge_engine.tasks.items import item_numbers, model_numbers
+from judge_engine.tasks.task import Task
 
 Kind = Literal["features", "embeddings"]
 

@@ -13,11 +13,11 @@ from typing import Any, cast
 import msgspec
 from httpx2 import Response
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.base import decode
 from judge_engine.providers.endpoints import ENDPOINTS, access, on_vendor, url_of
 from judge_engine.providers.faults import classify
 from judge_engine.providers.records import ProviderError
-from judge_engine.providers.settings import JudgeSettings
 from judge_engine.providers.transport import NO_KEY, Received, Transport
 
 _SHORTEST_SECRET = 8

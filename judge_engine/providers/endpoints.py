@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.errors import InputError, MissingExtraError
-from judge_engine.providers.settings import JudgeSettings
 
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 _HTTP_PROXY = re.compile(r"https?://([^/?#]*@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", re.IGNORECASE)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.anthropic import Messages
 from judge_engine.providers.apis.base import Answer, Api, encode
 from judge_engine.providers.apis.openai import Chat, Embeddings, Responses
@@ -14,7 +15,6 @@ from judge_engine.providers.faults import classify
 from judge_engine.providers.headers import quota_in
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Action, ProviderError, Quota, Reply, Request, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 if TYPE_CHECKING:
     from judge_engine.providers.connection import Connection

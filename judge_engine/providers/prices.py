@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from judge_engine.config.judge import JudgeSettings, Price
 from judge_engine.providers.records import Usage
-from judge_engine.providers.settings import JudgeSettings, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

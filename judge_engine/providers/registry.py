@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.errors import InputError, suggest
 from judge_engine.providers.endpoints import ENDPOINTS
 from judge_engine.providers.hosted import Hosted
 from judge_engine.providers.records import Provider
-from judge_engine.providers.settings import JudgeSettings
 from judge_engine.providers.simulated import Simulated
 
 Factory = Callable[[JudgeSettings], Provider]

@@ -6,9 +6,9 @@ from typing import Self
 import msgspec
 from anyio.lowlevel import checkpoint
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Reply, Request, Usage
-from judge_engine.providers.settings import JudgeSettings
 from judge_engine.simulation.judge import answer, count_tokens, embed, traits_of
 
 

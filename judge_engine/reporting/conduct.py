@@ -5,11 +5,12 @@ Nothing here may quote a transcript, a judge or a provider. Settings are shown b
 
 import polars as pl
 
-from judge_engine.protocols.diagnostics import MEASURES
+from judge_engine.analysis.diagnostics import MEASURES
 from judge_engine.reporting import plots, totals, wording
 from judge_engine.reporting.outline import Column, Section, chart, estimate, fold, section, table, terms
 from judge_engine.reporting.wording import count, dollars, listed, without_folders
-from judge_engine.runs import ERROR_MODEL, NOT_COMPUTED, SKIPPED_FILE, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import ERROR_MODEL, NOT_COMPUTED, SKIPPED_FILE
 
 _MEASURES = {
     "position_bias": "Shown earlier",

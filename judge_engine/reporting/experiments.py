@@ -6,7 +6,8 @@ from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Section, chart, estimate, fold, section, table
 from judge_engine.reporting.predictions import RATIO
 from judge_engine.reporting.wording import BASELINES, VIEW, charted, listed, setups, without_folders
-from judge_engine.runs import ERROR_MODEL, FULL, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import ERROR_MODEL, FULL
 
 _CURVES = {
     "items": ("Fewer items", "Items judged"),

@@ -6,7 +6,8 @@ import polars as pl
 
 from judge_engine.reporting import sample, wording
 from judge_engine.reporting.page import write_page
-from judge_engine.runs import BROWSER, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import BROWSER
 
 _COLUMNS = (
     *("id", "judge", "variant", "kind", "benchmark", "item_id", "models", "ranks", "cut_chars"),

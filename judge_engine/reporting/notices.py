@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from judge_engine.reporting.wording import count, listed
-from judge_engine.runs import PILOT, Manifest, Run, Summary
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import PILOT, Manifest, Summary
 
 Notice = tuple[str, str]
 """A heading, and a sentence or two."""

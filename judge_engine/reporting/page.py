@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 from markupsafe import Markup
 
-from judge_engine.files import home_folder, replacing
+from judge_engine.io.files import home_folder, replacing
 from judge_engine.reporting.charts import chart_spec
 from judge_engine.reporting.outline import Column
 

@@ -9,7 +9,8 @@ from judge_engine.reporting.charts import Spec, chart_spec, save_chart
 from judge_engine.reporting.judgments import write_browser
 from judge_engine.reporting.page import write_page
 from judge_engine.reporting.report import outline
-from judge_engine.runs import REPORT, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import REPORT
 
 if TYPE_CHECKING:
     import altair as alt

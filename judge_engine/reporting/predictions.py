@@ -21,7 +21,7 @@ from judge_engine.reporting.outline import (
     terms,
 )
 from judge_engine.reporting.wording import FLAG, TASK, chance, charted, count, with_interval
-from judge_engine.runs import Run
+from judge_engine.runs.reader import Run
 
 RATIO = "Squared error ÷ the baseline's (lower is better)"
 _NAMED_TASKS = 2

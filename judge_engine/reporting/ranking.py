@@ -17,7 +17,8 @@ from judge_engine.reporting.outline import (
     terms,
 )
 from judge_engine.reporting.wording import FLAG, VIEW, count, listed
-from judge_engine.runs import FULL, SHARED, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL, SHARED
 
 _NAMED_BOARDS = 4
 _STRENGTH = "Strength, in log-odds"

@@ -10,7 +10,7 @@ from judge_engine.reporting.predictions import predictions
 from judge_engine.reporting.ranking import ranking
 from judge_engine.reporting.scores import scores
 from judge_engine.reporting.wording import count, dollars
-from judge_engine.runs import Run
+from judge_engine.runs.reader import Run
 
 _JOBS = {
     "backtest": ("How well transcripts predict capability", predictions),

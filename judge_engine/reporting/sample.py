@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from judge_engine.runs import FULL, JUDGMENTS, SCORES, TEXT_SCHEMA, TEXTS, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES, TEXT_SCHEMA, TEXTS
 
 MAX_JUDGMENTS = 10_000
 MAX_TEXT_BYTES = 20_000_000

@@ -7,7 +7,8 @@ import polars as pl
 from judge_engine.reporting import plots
 from judge_engine.reporting.outline import Answer, Part, Section, chart, estimate, fold, section, table
 from judge_engine.reporting.wording import VIEW, count, question, with_interval
-from judge_engine.runs import FULL, PANEL, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL, PANEL
 
 _SENTENCES = 4
 

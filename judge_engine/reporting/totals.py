@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from judge_engine.runs import FULL, JUDGMENTS, TOKEN_COLUMNS, Run
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL, JUDGMENTS, TOKEN_COLUMNS
 
 _AMOUNTS = (*TOKEN_COLUMNS, "reasoning_tokens", "cost_usd")
 _FAILED = pl.col("failure").is_not_null()

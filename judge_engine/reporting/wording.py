@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from judge_engine.runs import CHOSEN, FULL
+from judge_engine.runs.schema import CHOSEN, FULL
 
 PROTOCOLS = {
     "baseline": "Guesses the references' mean for every model. The yardstick.",

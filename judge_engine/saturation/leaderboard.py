@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from judge_engine.errors import InputError, suggest
+from judge_engine.io.tables import Column, Kind, Source, place, read_table
 from judge_engine.saturation.evidence import GRADES, family
 from judge_engine.saturation.history import Benchmark, Score
-from judge_engine.tables import Column, Kind, Source, place, read_table
 
 _YEARS = range(1950, 2200)
 

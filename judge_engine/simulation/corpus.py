@@ -18,8 +18,8 @@ import msgspec
 import polars as pl
 
 from judge_engine.errors import InputError, suggest
+from judge_engine.io.tables import write_csv
 from judge_engine.simulation.wording import LINES, SIGN_OFFS
-from judge_engine.tables import write_csv
 
 THIRDS = ("first_third", "middle_third", "last_third")
 SIGNALS = ("all", *LINES, *THIRDS)

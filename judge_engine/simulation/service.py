@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from judge_engine.errors import InputError
-from judge_engine.runs import SIMULATED
+from judge_engine.runs.schema import SIMULATED
 from judge_engine.simulation.judge import answer, count_tokens
 
 MIN_CACHED_TOKENS = 1024

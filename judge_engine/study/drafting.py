@@ -18,12 +18,12 @@ from judge_engine.judging.forms import Form
 from judge_engine.judging.groups import Sitting
 from judge_engine.judging.sheets import Framer, Sheet
 from judge_engine.judging.texts import Texts
-from judge_engine.protocols.evidence import ITEM
-from judge_engine.protocols.task import Item, Task
 from judge_engine.study.docket import Docket
 from judge_engine.study.extending import frozen_tasks
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import ABLATIONS, Variant
+from judge_engine.tasks.items import ITEM
+from judge_engine.tasks.task import Item, Task
 from judge_engine.transcripts.records import Transcript
 
 Target = tuple[str, str, str]
@@ -151,7 +151,7 @@ class Drafter:
         return designs.Lists(size) if form.kind == "listwise" else designs.Singles()
 
     def _sitting(self, judge: Judge, form: Form, variant: Variant, design: designs.Design) -> Sitting:
-        task, provider, repeats = variant.task, judge.provider, self._inputs.study.run.repeats
+        task, repeats = variant.task, self._inputs.study.run.repeats
         sitting = Sitting(
             number=len(self._sittings),
             domain=task.domain,
@@ -160,7 +160,7 @@ class Drafter:
             judge=judge.name,
             form=form,
             view=variant.view,
-            input_tokens=provider.context_tokens and provider.context_tokens - provider.max_output_tokens,
+            input_tokens=judge.prompt_room,
             repeats=repeats,
             shares_first=repeats > 1 or isinstance(design, designs.AllPairs),
         )

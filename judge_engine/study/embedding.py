@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.engine.calls import Judge, Outcome
 from judge_engine.judging.texts import Text, Texts
 from judge_engine.protocols.embeddings import LocalEmbedder, chunks, pool
 from judge_engine.providers.records import Request
 from judge_engine.providers.registry import make_provider
-from judge_engine.providers.settings import JudgeSettings
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.rendering import render
 from judge_engine.transcripts.views import View
@@ -34,7 +34,8 @@ class Chunk(Struct, frozen=True, gc=False):
     def build(self) -> Request:
         return Request(self.texts.read(self.text))
 
-    def read(self, text: str) -> Vector | None:
+    @staticmethod
+    def read(text: str) -> Vector | None:
         return np.frombuffer(b64decode(text), np.float32) if text else None
 
 

@@ -2,12 +2,12 @@
 
 import polars as pl
 
+from judge_engine.analysis import evaluation
+from judge_engine.analysis.evaluation import SETUP
+from judge_engine.analysis.frontier import frontier
+from judge_engine.analysis.sweeps import spending, sweep
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols import evaluation
-from judge_engine.protocols.evaluation import SETUP
-from judge_engine.protocols.frontier import frontier
-from judge_engine.protocols.sweeps import spending, sweep
-from judge_engine.runs import CHOSEN, ERROR_MODEL, FULL, SHARED
+from judge_engine.runs.schema import CHOSEN, ERROR_MODEL, FULL, SHARED
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.selection import EXPERIMENT
 from judge_engine.study.variants import ABLATIONS, Grid

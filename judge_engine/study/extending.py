@@ -8,13 +8,13 @@ import msgspec
 import polars as pl
 from msgspec.structs import replace
 
+from judge_engine.config.loading import load_study
+from judge_engine.config.study import IN_MEMORY, Study
 from judge_engine.errors import InputError
-from judge_engine.protocols.roster import require_known
-from judge_engine.protocols.task import Task
-from judge_engine.protocols.tasks import Tasks
-from judge_engine.runs import Run
-from judge_engine.study.loading import load_study
-from judge_engine.study.settings import IN_MEMORY, Study
+from judge_engine.runs.reader import Run
+from judge_engine.tasks.building import Tasks
+from judge_engine.tasks.roster import require_known
+from judge_engine.tasks.task import Task
 
 _INHERITED = ("protocols", "design", "list_size", "repeats", "withheld_reasoning", "self_judgments")
 

@@ -11,19 +11,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from judge_engine.analysis import trials
+from judge_engine.analysis.trials import Trial
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols.evidence import ITEM, JUDGMENTS, Evidence
+from judge_engine.protocols.evidence import JUDGMENTS, Evidence
 from judge_engine.protocols.features import features
-from judge_engine.protocols.predict import PROTOCOLS, Fit, predict
-from judge_engine.protocols.task import Task
-from judge_engine.runs import FULL, SHARED
-from judge_engine.study import trials
+from judge_engine.protocols.registry import PROTOCOLS, Fit, predict
+from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.study.embedding import Embedder
 from judge_engine.study.inputs import JUDGED, Inputs
 from judge_engine.study.remarks import Remark, Skip
 from judge_engine.study.selection import USABLE, of_variant
-from judge_engine.study.trials import Trial
 from judge_engine.study.variants import Grid, Variant
+from judge_engine.tasks.items import ITEM
+from judge_engine.tasks.task import Task
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.views import View
 

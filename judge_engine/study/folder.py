@@ -11,14 +11,15 @@ import msgspec
 import polars as pl
 from filelock import FileLock, Timeout
 
-from judge_engine import runs
 from judge_engine.errors import InputError, JudgeEngineError
-from judge_engine.files import replacing
-from judge_engine.runs import JudgeRecord, Manifest, Run, Summary
+from judge_engine.io.files import replacing
+from judge_engine.io.tables import write_csv
+from judge_engine.runs import schema
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import JudgeRecord, Manifest, Summary
 from judge_engine.study.docket import Docket
 from judge_engine.study.identity import identity_of, require_room
 from judge_engine.study.inputs import Inputs
-from judge_engine.tables import write_csv
 
 _PACKAGES = ("judge-engine", "anthropic", "choix", "genai-prices", "numpy", "openai", "polars", "scipy")
 _PARQUET_ONLY = ("fits",)
@@ -31,10 +32,10 @@ def claimed(folder: Path, inputs: Inputs) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock", blocking=False):
-            if not (folder / runs.MANIFEST).exists():
-                _write_json(folder / runs.MANIFEST, _manifest(inputs))
-            if not (folder / runs.SUMMARY).exists():
-                _write_json(folder / runs.SUMMARY, Summary(reasons=["The run has not finished."]))
+            if not (folder / schema.MANIFEST).exists():
+                _write_json(folder / schema.MANIFEST, _manifest(inputs))
+            if not (folder / schema.SUMMARY).exists():
+                _write_json(folder / schema.SUMMARY, Summary(reasons=["The run has not finished."]))
             yield
     except Timeout:
         raise InputError(
@@ -50,9 +51,9 @@ def claimed(folder: Path, inputs: Inputs) -> Iterator[None]:
 
 def write_texts(folder: Path, docket: Docket, earlier: Run | None) -> None:
     """Write the texts that the judgments refer to. A kept docket has them compressed only once."""
-    with replacing(folder / runs.TEXTS) as partial:
+    with replacing(folder / schema.TEXTS) as partial:
         if earlier:
-            docket.texts.write_table(partial, earlier.scan(runs.TEXTS))
+            docket.texts.write_table(partial, earlier.scan(schema.TEXTS))
         elif not (docket.table and _copied(docket.table, partial)):
             docket.texts.write_table(partial)
             if docket.table:
@@ -69,24 +70,24 @@ def _copied(kept: Path, path: Path) -> bool:
 
 def write_results(folder: Path, inputs: Inputs, summary: Summary, tables: Mapping[str, pl.DataFrame]) -> Run:
     """Replace the folder's results. Its summary says `complete` only once the rest is in place."""
-    _write_json(folder / runs.SUMMARY, msgspec.structs.replace(summary, status="incomplete"))
-    for name in runs.RESULTS:
+    _write_json(folder / schema.SUMMARY, msgspec.structs.replace(summary, status="incomplete"))
+    for name in schema.RESULTS:
         (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / runs.TABLES, ignore_errors=True)
-    (folder / runs.TABLES).mkdir()
+    shutil.rmtree(folder / schema.TABLES, ignore_errors=True)
+    (folder / schema.TABLES).mkdir()
     for name, table in tables.items():
         if name == "scores":
-            table.write_parquet(folder / runs.SCORES)
+            table.write_parquet(folder / schema.SCORES)
         elif table.height:
-            table.write_parquet(folder / runs.TABLES / f"{name}.parquet")
+            table.write_parquet(folder / schema.TABLES / f"{name}.parquet")
             if name not in _PARQUET_ONLY:
                 write_csv(
-                    table, folder / ("" if f"{name}.csv" in runs.RESULTS else runs.TABLES) / f"{name}.csv"
+                    table, folder / ("" if f"{name}.csv" in schema.RESULTS else schema.TABLES) / f"{name}.csv"
                 )
-    answers = Run(folder).scan(runs.JUDGMENTS).select("judge", "answered_by").unique().collect()
-    rehearsed = answers.filter(pl.col("answered_by").str.ends_with(runs.SIMULATED))["judge"].to_list()
-    _write_json(folder / runs.MANIFEST, _manifest(inputs, rehearsed))
-    _write_json(folder / runs.SUMMARY, summary)
+    answers = Run(folder).scan(schema.JUDGMENTS).select("judge", "answered_by").unique().collect()
+    rehearsed = answers.filter(pl.col("answered_by").str.ends_with(schema.SIMULATED))["judge"].to_list()
+    _write_json(folder / schema.MANIFEST, _manifest(inputs, rehearsed))
+    _write_json(folder / schema.SUMMARY, summary)
     return Run(folder)
 
 

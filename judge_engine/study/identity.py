@@ -8,16 +8,16 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from judge_engine import runs
 from judge_engine.engine.backends import is_address
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
-from judge_engine.protocols.task import Task
-from judge_engine.runs import Run
+from judge_engine.runs import schema
+from judge_engine.runs.reader import Run
 from judge_engine.study.extending import frozen_tasks
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.selection import USABLE
 from judge_engine.study.variants import ABLATIONS
+from judge_engine.tasks.task import Task
 
 _FROZEN = ("judge ", "prompt ", "protocol ", "experiment ", "run ", "references")
 """The facts that `extends` may not change."""
@@ -46,8 +46,8 @@ def require_room(folder: Path, inputs: Inputs) -> None:
         raise InputError(
             f"{folder} holds logs, and results there would be taken for logs. Choose another --out."
         )
-    if not (folder / runs.MANIFEST).exists():
-        for name in (*runs.RESULTS, runs.SUMMARY, runs.JUDGMENTS, runs.TABLES):
+    if not (folder / schema.MANIFEST).exists():
+        for name in (*schema.RESULTS, schema.SUMMARY, schema.JUDGMENTS, schema.TABLES):
             if (folder / name).exists():
                 raise InputError(f"{folder} is not a run folder, and has a {name}. Choose another --out.")
         return
@@ -88,13 +88,13 @@ def _is_among_logs(folder: Path, inputs: Inputs) -> bool:
 
 def _require_replies(run: Run, inputs: Inputs, judges: list[str]) -> None:
     """Refuse to resume on a cache that has lost what the folder paid for, as when a study file has moved."""
-    if not (run.path / runs.JUDGMENTS).exists():
+    if not (run.path / schema.JUDGMENTS).exists():
         raise InputError(
-            f"{run.path} has lost its {runs.JUDGMENTS}. Choose another --out: the cache serves the replies."
+            f"{run.path} has lost its {schema.JUDGMENTS}. Choose another --out: the cache serves the replies."
         )
-    paid = run.scan(runs.JUDGMENTS).filter(pl.col("judge").is_in(judges), USABLE)
+    paid = run.scan(schema.JUDGMENTS).filter(pl.col("judge").is_in(judges), USABLE)
     if inputs.earlier:
-        paid = paid.join(inputs.earlier.scan(runs.JUDGMENTS), on="key", how="anti")
+        paid = paid.join(inputs.earlier.scan(schema.JUDGMENTS), on="key", how="anti")
     sample = paid.select("key").gather_every(1 + run.summary.judged // _SAMPLED_REPLIES).collect()["key"]
     cache, before = inputs.study.run.cache, run.manifest.study["run"]["cache"]
     with Engine(cache) as engine:

@@ -7,23 +7,24 @@ from typing import cast
 
 import polars as pl
 
+from judge_engine.config.reading import ReadSettings
+from judge_engine.config.study import Study
 from judge_engine.engine.calls import Judge
+from judge_engine.engine.cluster import map_files
 from judge_engine.errors import InputError, suggest
-from judge_engine.judging.forms import Form, Kind, capability_form, rubric_form
+from judge_engine.judging.forms import Form, Kind, capability_form, criteria_of, rubric_form
 from judge_engine.judging.recorded import read_rankings
-from judge_engine.protocols.evidence import ITEM, item_frame, starts_run
-from judge_engine.protocols.predict import PROTOCOLS
-from judge_engine.protocols.task import Item, Task
-from judge_engine.protocols.tasks import Tasks, build_tasks
+from judge_engine.protocols.registry import PROTOCOLS
 from judge_engine.providers.registry import make_provider
-from judge_engine.runs import CHOSEN, Job, Run, open_run
-from judge_engine.study.cluster import map_files
+from judge_engine.runs.reader import Run, open_run
+from judge_engine.runs.schema import CHOSEN, Job
 from judge_engine.study.extending import extended_tasks, inherit
 from judge_engine.study.scoring import read_trusted, scoring_tasks
-from judge_engine.study.settings import Study
+from judge_engine.tasks.building import Tasks, build_tasks
+from judge_engine.tasks.items import ITEM, item_frame, starts_run
+from judge_engine.tasks.task import Item, Task
 from judge_engine.transcripts.corpus import Corpus, open_corpus
 from judge_engine.transcripts.models import read_models, withholding
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.views import FULL, View
 
 JUDGED = ("listwise", "pairwise", "absolute")
@@ -156,7 +157,7 @@ def gather(study: Study) -> Inputs:
         ]
     trusted = None
     if rubric and rubric.trusted_labels:
-        trusted = read_trusted(rubric.trusted_labels, rubric.asked(), corpus.index)
+        trusted = read_trusted(rubric.trusted_labels, criteria_of(rubric), corpus.index)
     judges = judges if forms else ()
     return Inputs(
         study, job, corpus, models, tasks, protocols, tuple(forms), judges, rankings, earlier, trusted

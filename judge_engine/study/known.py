@@ -3,7 +3,7 @@
 import polars as pl
 
 from judge_engine.judging.recorded import as_judgments
-from judge_engine.runs import FULL, JUDGMENTS
+from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.log import JudgmentLog
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from judge_engine.engine.calls import Outcome
-from judge_engine.files import replacing
+from judge_engine.io.files import replacing
 from judge_engine.judging.groups import Group
-from judge_engine.runs import JUDGMENT_SCHEMA, JUDGMENTS
+from judge_engine.runs.schema import JUDGMENT_SCHEMA, JUDGMENTS
 from judge_engine.study.rows import as_rows
 
 _PART_ROWS = 4096

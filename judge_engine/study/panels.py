@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from judge_engine.protocols.evidence import ITEM
-from judge_engine.protocols.sweeps import known_sum
-from judge_engine.runs import CHOSEN, ENSEMBLE, FULL
+from judge_engine.analysis.sweeps import known_sum
+from judge_engine.runs.schema import CHOSEN, ENSEMBLE, FULL
 from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.selection import EXPERIMENT, USABLE
 from judge_engine.study.variants import Grid
+from judge_engine.tasks.items import ITEM
 
 _CHOICE = ["domain", "period", "variant", "protocol"]
 

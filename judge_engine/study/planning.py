@@ -5,24 +5,24 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from judge_engine.config.loading import load_study
+from judge_engine.config.study import Study
 from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, NotComputableError
 from judge_engine.judging.groups import Group, Groups
 from judge_engine.judging.texts import Texts
-from judge_engine.protocols.predict import PROTOCOLS
-from judge_engine.protocols.roster import note
+from judge_engine.protocols.registry import PROTOCOLS
 from judge_engine.providers.registry import obstacle
 from judge_engine.study.docket import Docket
 from judge_engine.study.drafting import Drafter
 from judge_engine.study.embedding import Embedder
 from judge_engine.study.identity import require_room, require_same_basis
 from judge_engine.study.inputs import Inputs, gather
-from judge_engine.study.loading import load_study
 from judge_engine.study.remarks import in_words
-from judge_engine.study.settings import Study
 from judge_engine.study.shelf import kept_docket
 from judge_engine.study.variants import Grid, expand
+from judge_engine.tasks.roster import note
 
 _NOTHING_TO_JUDGE = (
     "No item has transcripts that can be judged. Add logs of the same items, or score each one by a [rubric]."

@@ -3,14 +3,14 @@
 import polars as pl
 import scipy
 
-from judge_engine.protocols.evaluation import evaluate
-from judge_engine.protocols.tasks import expected_accuracy
-from judge_engine.runs import CHOSEN, FULL, PREDICTION_COLUMNS, SHARED
+from judge_engine.analysis.evaluation import evaluate
+from judge_engine.runs.schema import CHOSEN, FULL, PREDICTION_COLUMNS, SHARED
 from judge_engine.study import panels
 from judge_engine.study.experiments import by_reference_strength, experiment_tables
 from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
 from judge_engine.study.inputs import Inputs
 from judge_engine.study.variants import Grid
+from judge_engine.tasks.building import expected_accuracy
 
 _TASK = ["domain", "period"]
 

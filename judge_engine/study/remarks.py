@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 
 import polars as pl
 
-from judge_engine.runs import NOT_COMPUTED
+from judge_engine.runs.schema import NOT_COMPUTED
 
 _MAX_NAMES = 10
 

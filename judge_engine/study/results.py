@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from judge_engine.analysis.diagnostics import diagnose
+from judge_engine.analysis.leaderboard import leaderboard
 from judge_engine.errors import NotComputableError
-from judge_engine.protocols.diagnostics import diagnose
-from judge_engine.protocols.evidence import ITEM
-from judge_engine.protocols.leaderboard import leaderboard
-from judge_engine.runs import FULL, SHARED
+from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.saturation.separation import separation
 from judge_engine.study.docket import Docket
 from judge_engine.study.fitting import Fitter
@@ -18,6 +17,7 @@ from judge_engine.study.predicting import all_fits, prediction_tables
 from judge_engine.study.remarks import Remark, Skip, in_words, skips_table
 from judge_engine.study.scoring import score_tables
 from judge_engine.study.selection import USABLE, of_variant
+from judge_engine.tasks.items import ITEM
 
 _COMPARED = (*ITEM, "models", "ranks")
 _CHANNELS = ("reasoning", "message", "tool_call", "tool_output")

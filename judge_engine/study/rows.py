@@ -10,7 +10,7 @@ import polars as pl
 from judge_engine.engine.calls import Outcome
 from judge_engine.judging.groups import Group
 from judge_engine.judging.verdicts import LABELS, Verdict
-from judge_engine.runs import JUDGMENT_SCHEMA
+from judge_engine.runs.schema import JUDGMENT_SCHEMA
 
 # Each column, and the attribute that fills it.
 _OF_GROUP = {

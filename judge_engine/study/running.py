@@ -11,15 +11,16 @@ import anyio
 import polars as pl
 from anyio.from_thread import start_blocking_portal
 
-from judge_engine import runs
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome
+from judge_engine.engine.cluster import Cluster, open_engine
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
 from judge_engine.judging.groups import Group, Groups
 from judge_engine.judging.texts import Texts
 from judge_engine.reporting.pages import write_pages
-from judge_engine.runs import FULL, Run
-from judge_engine.study.cluster import Cluster, open_engine
+from judge_engine.runs import schema
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL
 from judge_engine.study.drafting import Drafter, Target
 from judge_engine.study.embedding import Chunk
 from judge_engine.study.fitting import Fitter
@@ -155,7 +156,7 @@ class _Session:
         inputs, tables = self._inputs, {}
         write_texts(self._folder, self._docket, inputs.earlier)  # First, since the judgments refer to them.
         self._log.save()
-        saved = Run(self._folder).scan(runs.JUDGMENTS)
+        saved = Run(self._folder).scan(schema.JUDGMENTS)
         if not (interrupted or pilot):
             tables = analyse(self._prepared, read_judgments(saved, inputs, self._docket), self._notes)
         summary = summarise(

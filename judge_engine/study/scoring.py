@@ -5,18 +5,18 @@ from typing import Literal
 
 import polars as pl
 
+from judge_engine.analysis.scores import TRANSCRIPT, Scores
+from judge_engine.analysis.sweeps import known_sum
+from judge_engine.config.study import Study
 from judge_engine.errors import InputError
+from judge_engine.io.tables import Column, place, read_table
 from judge_engine.judging.verdicts import Criterion
-from judge_engine.protocols import sampling
-from judge_engine.protocols.evidence import ITEM, distinct_items
-from judge_engine.protocols.roster import require_known
-from judge_engine.protocols.scores import TRANSCRIPT, Scores
-from judge_engine.protocols.sweeps import known_sum
-from judge_engine.protocols.task import Task
-from judge_engine.protocols.tasks import Tasks
-from judge_engine.runs import PANEL
-from judge_engine.study.settings import Study
-from judge_engine.tables import Column, place, read_table
+from judge_engine.runs.schema import PANEL
+from judge_engine.tasks import sampling
+from judge_engine.tasks.building import Tasks
+from judge_engine.tasks.items import ITEM, distinct_items
+from judge_engine.tasks.roster import require_known
+from judge_engine.tasks.task import Task
 
 _ANY_ATTEMPT = ["model", *ITEM]
 _YES_NO = {"yes": 1.0, "no": 0.0}

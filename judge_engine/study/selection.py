@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from judge_engine.protocols.evidence import ITEM
-from judge_engine.runs import FULL, SHARED
+from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.study.variants import ABLATIONS
+from judge_engine.tasks.items import ITEM
 
 USABLE = pl.col("failure").is_null()
 EXPERIMENT = pl.col("variant").str.split(":").list.first()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from judge_engine.files import DOCKETS, code_version, own_files, private_folder, replacing
+from judge_engine.io.files import DOCKETS, code_version, own_files, private_folder, replacing
 from judge_engine.judging.groups import Slate
 from judge_engine.judging.texts import Texts
 from judge_engine.study.docket import Docket

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from judge_engine.engine.calls import Halt, Tally
-from judge_engine.runs import PILOT, Status, Summary
+from judge_engine.runs.schema import PILOT, Status, Summary
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

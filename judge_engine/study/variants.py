@@ -12,16 +12,16 @@ from itertools import permutations
 
 from msgspec import structs
 
+from judge_engine.analysis import trials
+from judge_engine.analysis.trials import Trial
+from judge_engine.config.experiments import ExperimentSettings
 from judge_engine.errors import MissingExtraError, NotComputableError
-from judge_engine.protocols.predict import PROTOCOLS
-from judge_engine.protocols.task import Task
-from judge_engine.protocols.tasks import Tasks, build_tasks
-from judge_engine.runs import FULL, SHARED
-from judge_engine.study import trials
+from judge_engine.protocols.registry import PROTOCOLS
+from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.study.inputs import JUDGED, Inputs, recorded
 from judge_engine.study.remarks import Remark, Skip
-from judge_engine.study.settings import ExperimentSettings
-from judge_engine.study.trials import Trial
+from judge_engine.tasks.building import Tasks, build_tasks
+from judge_engine.tasks.task import Task
 from judge_engine.transcripts.views import View
 
 ABLATIONS = ("remove", "keep", "random")

@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
 from judge_engine.transcripts.labels import fill, label
 from judge_engine.transcripts.messages import as_text
-from judge_engine.transcripts.settings import ReadSettings
 
 _ITEM = ["benchmark", "item_id"]
 _ANSWER = ["model", *_ITEM]

@@ -14,14 +14,13 @@ from typing import Any, NamedTuple, get_type_hints
 import msgspec
 import polars as pl
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError, JudgeEngineError, suggest
-from judge_engine.runs import SKIPPED_FILE
 from judge_engine.transcripts.alignment import align
 from judge_engine.transcripts.discovery import Skipped, find_files
 from judge_engine.transcripts.readers.native import Line
 from judge_engine.transcripts.readers.registry import READERS
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.shards import Job, Row, decode_body, explain, read_blocks, write_entries
 from judge_engine.transcripts.store import MapFiles, shards_for
 
@@ -43,12 +42,20 @@ class Log(NamedTuple):
 class Corpus:
     index: pl.DataFrame
     """A row per attempt, sorted by model, benchmark, item and attempt."""
-    notes: list[str]
-    """What was skipped, decided by a rule, or does not line up."""
+    reading_notes: list[str]
+    """What was decided by a rule, or does not line up."""
     _locations: pl.DataFrame
     _shards: Sequence[str | bytes]
     logs: list[Log] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def skipped_notes(self) -> list[str]:
+        return _skipped_notes(self.skipped)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.skipped_notes + self.reading_notes
 
     def __len__(self) -> int:
         return self.index.height
@@ -131,10 +138,9 @@ def open_corpus(
         else:
             skipped.append(Skipped(str(path), footer.skipped))
     skipped = sorted(Skipped(_printable(path), _printable(reason)) for path, reason in skipped)
-    notes = _merged((SKIPPED_FILE + reason, path) for path, reason in skipped)
     if not logs:
-        raise InputError(" ".join(["Found no logs.", *notes[:5]]))
-    notes += _merged((_printable(note), path) for path, (_, footer) in logs.items() for note in footer.notes)
+        raise InputError(" ".join(["Found no logs.", *_skipped_notes(skipped)[:5]]))
+    notes = _merged((_printable(note), path) for path, (_, footer) in logs.items() for note in footer.notes)
 
     def blocks() -> Iterator[tuple[int, list[list[Any]]]]:
         for number, (shard, footer) in enumerate(logs.values()):
@@ -195,6 +201,10 @@ def _frame(blocks: Iterable[tuple[int, list[list[Any]]]]) -> pl.DataFrame:
         files += [file] * len(block)
     flush()
     return pl.concat(frames)
+
+
+def _skipped_notes(skipped: list[Skipped]) -> list[str]:
+    return _merged((f"Skipped: {reason}", path) for path, reason in skipped)
 
 
 def _merged(notes: Iterable[tuple[str, str]]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from judge_engine.errors import InputError
-from judge_engine.files import DOCKETS, INDEX, home_folder
+from judge_engine.io.files import DOCKETS, INDEX, home_folder
 
 
 class Skipped(NamedTuple):

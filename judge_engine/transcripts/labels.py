@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 
 import polars as pl
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError, suggest
-from judge_engine.tables import Column, read_table
+from judge_engine.io.tables import Column, read_table
 from judge_engine.transcripts.readers.entry import as_score, is_missing
-from judge_engine.transcripts.settings import ReadSettings
 
 _FIELDS = {"model": str, "benchmark": str, "item_id": str, "attempt": int, "domain": str}
 _TABLE = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from judge_engine.errors import InputError
-from judge_engine.tables import Column, place, read_table
+from judge_engine.io.tables import Column, place, read_table
 
 COLUMNS = {
     "model": Column("text"),

@@ -13,12 +13,12 @@ from typing import IO, Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from judge_engine.compression import DAMAGED
+from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
+from judge_engine.io.compression import DAMAGED
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.registry import Reader
 from judge_engine.transcripts.records import Message, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp
 
 _BLOCK_ROWS = 8192

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from judge_engine.compression import open_content
+from judge_engine.io.compression import open_content
 from judge_engine.transcripts.decoding import LONG_LISTS, MAX_RECORD_BYTES, Scanner, check_record_size, decode
 
 MAX_NESTING = 200

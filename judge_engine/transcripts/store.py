@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from judge_engine.files import INDEX, code_version, own_files, private_folder
+from judge_engine.io.files import INDEX, code_version, own_files, private_folder
 from judge_engine.transcripts.shards import Footer, Job, parse, parse_to_bytes, read_footer
 from judge_engine.transcripts.source import stamp
 
@@ -27,7 +27,7 @@ _POOL_BYTES = 48 << 20
 """Less work than this is done sooner than workers start."""
 _PARSE_SETTINGS = {"format", "columns", "scorer", "filter"}
 _PARSING_CODE = [
-    *("cells.py", "compression.py", "delimited.py", "transcripts/readers/*.py"),
+    *("io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/readers/*.py"),
     *(f"transcripts/{name}.py" for name in ("decoding", "messages", "records", "shards", "source")),
 ]
 

@@ -1,8 +1,8 @@
 import pytest
 
+from judge_engine.config.rubric import RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.judging.forms import rubric_form
-from judge_engine.judging.rubric import RubricSettings
 from judge_engine.judging.templates import Template
 
 

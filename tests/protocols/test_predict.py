@@ -11,8 +11,8 @@ from scipy import stats
 
 from judge_engine.errors import InputError, NotComputableError
 from judge_engine.protocols.evidence import Evidence
-from judge_engine.protocols.predict import PROTOCOLS, Protocol, predict, register_protocol
 from judge_engine.protocols.predictive import Predictive, Reading, calibrated
+from judge_engine.protocols.registry import PROTOCOLS, Protocol, predict, register_protocol
 from judge_engine.stats.calibration import Signal
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -297,7 +297,7 @@ def test_combining_beats_each_signal_and_intervals_cover_stronger_targets():
 
 
 def test_a_protocol_can_be_registered(world, monkeypatch):
-    monkeypatch.setattr("judge_engine.protocols.predict.PROTOCOLS", dict(PROTOCOLS))
+    monkeypatch.setattr("judge_engine.protocols.registry.PROTOCOLS", dict(PROTOCOLS))
     with pytest.raises(InputError, match="Did you mean 'listwise'"):
         predict(world.task, evidence_of(), "listwize")
     ones = Protocol(lambda task, _: Predictive(np.ones(len(task.models)), np.ones(len(task.models)), 5))

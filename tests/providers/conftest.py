@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.endpoints import ENDPOINTS
 from judge_engine.providers.records import Request
 from judge_engine.providers.registry import make_provider
-from judge_engine.providers.settings import JudgeSettings
 from judge_engine.simulation.server import serving
 
 

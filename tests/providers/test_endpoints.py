@@ -193,7 +193,7 @@ def test_a_priced_provider_imports_nothing_heavy_until_it_is_entered():
 import sys
 from judge_engine.providers.records import Usage
 from judge_engine.providers.registry import make_provider, obstacle
-from judge_engine.providers.settings import JudgeSettings
+from judge_engine.config.judge import JudgeSettings
 for name in ("openai", "anthropic", "simulated"):
     known = {"price": {"input": 1, "output": 1}, "context_tokens": 9000}
     provider = make_provider(JudgeSettings(provider=name, model="m", **known))

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.errors import InputError
 from judge_engine.providers import registry
-from judge_engine.providers.settings import JudgeSettings
 
 KEY = "sk-proj-0123456789"
 

@@ -17,7 +17,7 @@ from judge_engine.reporting.notices import cost_label
 from judge_engine.reporting.outline import Section
 from judge_engine.reporting.report import outline
 from judge_engine.reporting.wording import chance, without_folders
-from judge_engine.runs import ERROR_MODEL
+from judge_engine.runs.schema import ERROR_MODEL
 from judge_engine.simulation.corpus import generate
 from judge_engine.simulation.service import Scripted
 

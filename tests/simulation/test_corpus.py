@@ -8,12 +8,12 @@ from statistics import correlation
 import polars as pl
 import pytest
 
+from judge_engine.config.task import TaskSettings
 from judge_engine.errors import InputError
-from judge_engine.protocols.task_settings import TaskSettings
-from judge_engine.protocols.tasks import build_tasks
 from judge_engine.simulation.corpus import THIRDS, generate
 from judge_engine.simulation.judge import CAREFUL
 from judge_engine.simulation.wording import LINES
+from judge_engine.tasks.building import build_tasks
 from judge_engine.transcripts.corpus import corpus_from, open_corpus
 from judge_engine.transcripts.models import read_models
 from judge_engine.transcripts.rendering import render

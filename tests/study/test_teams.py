@@ -16,9 +16,9 @@ from studies import all_solved, hosted
 
 import judge_engine
 from judge_engine import InputError, JudgeEngineError, open_run, serving
+from judge_engine.engine.cluster import map_files
 from judge_engine.engine.limiter import BURST_S
 from judge_engine.simulation.service import Scripted
-from judge_engine.study.cluster import map_files
 
 PAIRS = {"protocols": ["baseline", "pairwise"]}
 CALLS = 300
@@ -224,7 +224,7 @@ def test_workers_stop_with_the_coordinator_and_nothing_is_paid_twice(lab, on_clu
 
 @pytest.mark.anyio
 async def test_an_interrupted_run_waits_for_its_workers_slow_replies(lab, on_cluster, monkeypatch):
-    monkeypatch.setattr("judge_engine.study.cluster._RECEIPT_S", 1.0)
+    monkeypatch.setattr("judge_engine.engine.cluster._RECEIPT_S", 1.0)
     with serving(latency_s=3) as server, anyio.CancelScope() as scope:
         await judge_engine.run_async(
             on_cluster(server, budget_usd=1),
@@ -292,7 +292,7 @@ def test_what_a_cluster_needs_is_named(lab, monkeypatch, free_tcp_port):
     run["cache"] = f"valkey://127.0.0.1:{free_tcp_port}/0"
     with pytest.raises(InputError, match="`batch`"):
         judge_engine.plan(lab.study({"provider": "openai", "model": "m", "batch": True}, run=run))
-    monkeypatch.setattr("judge_engine.study.cluster._CONNECT_S", 0.2)
+    monkeypatch.setattr("judge_engine.engine.cluster._CONNECT_S", 0.2)
     with pytest.raises(JudgeEngineError, match="Cannot reach the Dask scheduler"):
         judge_engine.plan(lab.study(run=run))
     monkeypatch.setitem(sys.modules, "distributed", None)

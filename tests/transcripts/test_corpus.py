@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logs import chat, native, noted, read, write
 
-from judge_engine import InputError, compression, corpus_from, open_corpus
-from judge_engine.compression import zstd
+from judge_engine import InputError, corpus_from, open_corpus
+from judge_engine.io import compression
+from judge_engine.io.compression import zstd
 from judge_engine.transcripts import decoding, source
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
 

@@ -7,7 +7,7 @@ import pytest
 from logs import chat, native, read, write
 
 from judge_engine import InputError, ReadSettings, open_corpus, register_reader
-from judge_engine.files import INDEX, home_folder
+from judge_engine.io.files import INDEX, home_folder
 from judge_engine.transcripts.readers.registry import READERS
 from judge_engine.transcripts.records import Message, Transcript
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.base import Answer, Api, Json, decode, encode
 from judge_engine.providers.records import Request, Stop, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 _STOPS: dict[str | None, Stop] = {
     "end_turn": "complete",

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.records import Request, Stop, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 Json = dict[str, Any]
 T = TypeVar("T")

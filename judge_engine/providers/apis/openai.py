@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.base import Answer, Api, Json, decode
 from judge_engine.providers.endpoints import on_vendor
 from judge_engine.providers.faults import classify
 from judge_engine.providers.records import Request, Stop, Usage
-from judge_engine.providers.settings import JudgeSettings
 
 _OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d(?!\d)|o\d(?:-|$))")
 _VERSION = re.compile(r"gpt-?(\d)(?!\d)(?:(?:\.|[-_](?=\d(?:[-_]|$)))(\d+))?", re.IGNORECASE)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.messages import as_prompt, as_text, content_text, reply
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 # For trials from before Harbor recorded whether an error leaves the reward valid.

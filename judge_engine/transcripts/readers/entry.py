@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from judge_engine.delimited import MISSING
+from judge_engine.config.reading import ReadSettings
+from judge_engine.io.delimited import MISSING
 from judge_engine.transcripts.messages import as_text
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 _WORDS = {

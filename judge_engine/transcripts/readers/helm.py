@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
 from judge_engine.transcripts.records import Message, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 # Most of an instance's statistics count tokens or seconds. These grade it; a scenario's own come first.

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from judge_engine.compression import check_expansion, zipfile
+from judge_engine.config.reading import ReadSettings
+from judge_engine.io.compression import check_expansion, zipfile
 from judge_engine.transcripts.decoding import MAX_RECORD_BYTES, check_record_size, decode
 from judge_engine.transcripts.messages import (
     as_prompt,
@@ -18,7 +19,6 @@ from judge_engine.transcripts.messages import (
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
 from judge_engine.transcripts.readers.inspect_events import whole_conversation
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

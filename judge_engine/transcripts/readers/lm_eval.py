@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
 from judge_engine.transcripts.records import Message, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 _NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d\-:]+(?:\.\d+)?)\.json")

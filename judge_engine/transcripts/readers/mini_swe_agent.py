@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.messages import as_text, read_messages, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import Entry, generation_settings
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 # Any other exit status names an exception from the API or the sandbox, or is empty: the run was killed.

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import Turn, as_messages, as_text
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 _KEYS = {"model", "benchmark", "item_id", "messages"}

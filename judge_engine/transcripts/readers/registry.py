@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.readers import (
     atif,
     helm,
@@ -15,7 +16,6 @@ from judge_engine.transcripts.readers import (
 )
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 Recognise = Callable[[Source, ReadSettings], bool]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from judge_engine.delimited import RowError, Rows, column_key
+from judge_engine.io.delimited import RowError, Rows, column_key
 from judge_engine.transcripts.source import NotALogError, Source
 
 NO_TRANSCRIPTS = "it has no `messages`, nor a `prompt` and a `response`; see `[data.columns]`"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
+from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import as_text, read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, generation_settings
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import Source
 
 # Running out of money, context or patience is the agent's own failure; these are not.

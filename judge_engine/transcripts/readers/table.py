@@ -11,8 +11,9 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from judge_engine.delimited import column_key
+from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import suggest
+from judge_engine.io.delimited import column_key
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import (
     as_text,
@@ -25,7 +26,6 @@ from judge_engine.transcripts.readers.entry import Entry, as_score, generation_s
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.readers.rows import NO_TRANSCRIPTS, has_rows, read_rows
 from judge_engine.transcripts.records import Message, Transcript
-from judge_engine.transcripts.settings import ReadSettings
 from judge_engine.transcripts.source import NotALogError, Source
 
 USUAL_NAMES = {

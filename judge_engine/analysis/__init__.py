@@ -1,0 +1,1 @@
+"""From judgments to tables: fits, errors, experiments, scores and diagnostics."""

@@ -1,0 +1,70 @@
+"""A Bradley-Terry leaderboard, for when no model's capability is known."""
+
+import numpy as np
+import polars as pl
+
+from judge_engine.errors import NotComputableError
+from judge_engine.protocols.evidence import shown
+from judge_engine.protocols.predictive import flag_column
+from judge_engine.stats.bootstrap import bootstrap
+from judge_engine.stats.bradley_terry import break_rankings, components
+from judge_engine.tasks.items import distinct_models
+from judge_engine.tasks.roster import require_rankable
+
+DRAWS = 2000
+
+
+def leaderboard(
+    judgments: pl.DataFrame, seed: int = 0, *, position: bool = False, draws: int = DRAWS
+) -> pl.DataFrame:
+    """Rank the models in `judgments`, which has `benchmark, item_id, models, ranks` as in `Evidence`.
+
+    The columns are `model, strength, low, high, win_rate, judgments, items, component, flag`, strongest
+    first. Strengths are log-odds, centred on 0 within a component; models in different components never met,
+    even through others, and cannot be compared. The 95% intervals resample whole items, the same draws for
+    all models. `position` fits a gain for being shown first, and adds it as the column `first_advantage`.
+    """
+    judgments = judgments.filter(pl.col("ranks").list.len() > 1)
+    models = distinct_models(judgments)
+    if len(models) < 2:
+        raise NotComputableError("Ranking needs a usable judgment between two models, and there is none.")
+    require_rankable(len(models))
+    transcripts = shown(judgments, models)
+    games = break_rankings(len(models), **transcripts)
+    wins = games.wins
+    won, lost = wins.sum(axis=1), wins.sum(axis=0)
+    component, circle = components(wins), components(wins, "strong")
+
+    strength, reach, advantage = np.full((3, len(models)), np.nan)
+    regularised = np.zeros(len(models), np.bool_)
+    labels, firsts, sizes = np.unique(component, return_index=True, return_counts=True)
+    for label in labels[sizes > 1]:
+        members = component == label
+        regularised[members] = anchored = len(set(circle[members])) > 1
+        fit = bootstrap(games.among(members), anchored=anchored, position=position, draws=draws, seed=seed)
+        strength[members], reach[members], advantage[members] = fit.strength, fit.reach, fit.advantage
+
+    items = games.items_played()
+    flags = {
+        "disconnected": np.full(len(models), len(labels) > 1),
+        "unbeaten": (lost == 0) & (won > 0),
+        "winless": (won == 0) & (lost > 0),
+        "regularised": regularised,
+        "one_item": items == 1,
+    }
+    board = pl.DataFrame(
+        {
+            "model": models,
+            "strength": strength,
+            "low": strength - reach,
+            "high": strength + reach,
+            "win_rate": won / np.where(won + lost > 0, won + lost, np.nan),
+            "judgments": np.bincount(transcripts["model"], minlength=len(models)),
+            "items": items,
+            "component": np.lexsort((firsts, -sizes)).argsort()[component] + 1,
+            "flag": flag_column(flags),
+        }
+        | ({"first_advantage": advantage} if position else {}),
+        nan_to_null=True,
+    )
+    return board.sort("component", -pl.col("strength").round(9), "model")

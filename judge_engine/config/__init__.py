@@ -1,0 +1,1 @@
+"""The study file: each setting, and what it affects."""

@@ -1,0 +1,1 @@
+"""Users' tables, compressed files, and the files that judge-engine keeps."""

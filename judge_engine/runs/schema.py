@@ -1,0 +1,124 @@
+"""The files of a run folder, and their schemas."""
+
+from itertools import chain
+from typing import Any, Literal
+
+import polars as pl
+from msgspec import Struct, field
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+SUMMARY = "summary.json"
+JUDGMENTS = "judgments.parquet"
+TEXTS = "texts.parquet"
+SCORES = "scores.parquet"
+PREDICTIONS = "predictions.csv"
+LEADERBOARD = "leaderboard.csv"
+REPORT = "report.html"
+BROWSER = "judgments.html"
+LEDGER = "ledger.json"
+TABLES = "tables"
+RESULTS = (PREDICTIONS, LEADERBOARD, SCORES, REPORT, BROWSER)
+
+SIMULATED = " (simulated)"
+"""How the simulated server's answering models end, so that a rehearsal cannot pass for a real run."""
+
+NOT_COMPUTED, ERROR_MODEL, SKIPPED_FILE, PILOT = "Not computed", "glm: ", "Skipped: ", "This was a pilot."
+"""How those notes and reasons of a summary begin that the report tells in its own way."""
+
+FULL = "full"
+"""The variant that no experiment has changed."""
+SHARED = "full:shared"
+"""The full view, on only the judgments that every ablation has too."""
+PANEL = "panel"
+"""In the Score job, the mean of several judges."""
+CHOSEN, ENSEMBLE = "chosen", "ensemble"
+"""With several judges: the one that predicts the references best, and the mean of all."""
+
+PREDICTION_COLUMNS = (
+    *("domain", "period", "variant", "judge", "protocol", "model"),
+    *("prediction", "low", "high", "truth", "flag"),
+)
+TOKEN_COLUMNS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+
+JUDGMENT_SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("id", "domain", "period", "variant", "judge", "kind"), pl.String()),
+        "group": pl.Int64(),
+        "repeat": pl.Int32(),
+        **dict.fromkeys(("benchmark", "item_id"), pl.String()),
+        "models": pl.List(pl.String()),
+        **dict.fromkeys(("attempts", "chars", "cut_chars"), pl.List(pl.Int32())),
+        "ranks": pl.List(pl.Int8()),
+        "score": pl.Float64(),
+        "answers": pl.List(pl.String()),
+        **dict.fromkeys(("verdict", "failure", "detail", "reply", "answered_by"), pl.String()),
+        **dict.fromkeys((*TOKEN_COLUMNS, "reasoning_tokens"), pl.Int64()),
+        "cost_usd": pl.Float64(),
+        **dict.fromkeys(("batch", "cached"), pl.Boolean()),
+        "key": pl.String(),
+        "frame": pl.Int64(),
+        "shown": pl.List(pl.Int64()),
+    }
+)
+TEXT_SCHEMA = pl.Schema({"id": pl.Int64(), "text": pl.String()})
+
+Status = Literal["complete", "incomplete", "over_budget", "interrupted"]
+Job = Literal["backtest", "predict", "rank", "score"]
+
+
+class Frame(Struct, frozen=True, gc=False):
+    """A request without its transcripts. Stored as JSON among the texts."""
+
+    stretches: list[str]
+    """What stands before, between and after the transcripts."""
+    schema: dict[str, Any] | None = None
+
+    def around(self, transcripts: list[str]) -> str:
+        return "".join(chain.from_iterable(zip(self.stretches, [*transcripts, ""], strict=True)))
+
+
+class Summary(Struct, kw_only=True):
+    status: Status = "incomplete"
+    judged: int = 0
+    """Usable judgments."""
+    failed: dict[str, int] = field(default_factory=dict)
+    """Unusable judgments, by kind."""
+    planned: int = 0
+    """Judgments in the design, including any that the run did not reach."""
+    total_cost_usd: float | None = None
+    """Over all resumes of this folder. None when a judge's price is unknown."""
+    calls: int = 0
+    cached: int = 0
+    cost_usd: float | None = None
+    reasons: list[str] = field(default_factory=list)
+    """Why the run is not complete. They may quote a provider, who may quote a request."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out, decided by a rule or could not be computed."""
+
+
+class JudgeRecord(Struct, frozen=True):
+    provider: str
+    model: str
+    host: str | None
+    simulated: bool
+
+
+class Manifest(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    job: Job
+    headline: str
+    """The protocol whose predictions are the answer. It is fixed before any result is seen."""
+    headline_judge: str
+    judges: dict[str, JudgeRecord]
+    models: list[str]
+    """Every model in the logs."""
+    without_reasoning: list[str]
+    """The tasks, as "domain period", that show no model's reasoning because some models withheld theirs."""
+    study: dict[str, Any]
+    tasks: list[dict[str, Any]]
+    identity: dict[str, str]
+    """Hashes of the inputs, prompts and judges, and the settings that make this study what it is."""
+    seed: int
+    versions: dict[str, str]
