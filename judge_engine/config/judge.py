@@ -93,6 +93,8 @@ class JudgeSettings(Table):
     """The sampling temperature. Sent only when set."""
     reasoning_effort: Annotated[str | None, Affects.REPLY] = None
     """How much the model reasons, in the provider's words, such as `low`. Sent only when set."""
+    images: Annotated[bool | None, Affects.PROMPT] = None
+    """Whether the model takes images. When left out, it is known from the model's name, or else false."""
     timeout_s: Annotated[PositiveFloat, Affects.SPEED] = 600
     """The longest wait for one reply, in seconds."""
     extra_body: Annotated[dict[str, JsonValue], Affects.REPLY] = {}

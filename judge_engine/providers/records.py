@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from judge_engine.transcripts.vision import Image
+
 
 class Request(Struct, frozen=True, gc=False):
     """One user message, after an optional system message."""
@@ -17,6 +19,8 @@ class Request(Struct, frozen=True, gc=False):
     """So much of the start of `text` is sent again soon: mark it for the provider's prompt cache."""
     max_output_tokens: int | None = None
     """A lower cap than the judge's, for this request alone."""
+    images: tuple[tuple[int, Image], ...] = ()
+    """In order, each with the offset in `text` before which it stands."""
 
 
 class Usage(Struct, frozen=True, gc=False, omit_defaults=True):

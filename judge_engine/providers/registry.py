@@ -8,6 +8,7 @@ from judge_engine.providers.endpoints import ENDPOINTS
 from judge_engine.providers.hosted import Hosted
 from judge_engine.providers.records import Provider
 from judge_engine.providers.simulated import Simulated
+from judge_engine.transcripts import vision
 
 Factory = Callable[[JudgeSettings], Provider]
 
@@ -31,6 +32,14 @@ def make_provider(settings: JudgeSettings) -> Provider:
     if settings.batch and not hasattr(provider, "batches"):
         raise InputError(f"Provider {settings.provider!r} cannot send batches. Remove `batch = true`.")
     return provider
+
+
+def takes_images(settings: JudgeSettings) -> bool:
+    """A plug-in provider is sent none unless its judge says so: it may never look at `Request.images`."""
+    if settings.images is not None:
+        return settings.images
+    hosted = settings.provider in ENDPOINTS
+    return settings.provider == "simulated" or (hosted and vision.takes_images(settings.model))
 
 
 def obstacle(provider: Provider) -> str | None:

@@ -10,6 +10,7 @@ from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Reply, Request, Usage
 from judge_engine.simulation.judge import answer, count_tokens, embed, traits_of
+from judge_engine.transcripts.vision import image_tokens
 
 
 class Simulated:
@@ -52,7 +53,8 @@ class Simulated:
             text = answer(self._model, prompt, request.schema)
             wanted = count_tokens(text)
         cap = request.max_output_tokens or self.max_output_tokens
-        usage = Usage(input=count_tokens(prompt), output=min(wanted, cap))
+        seen = sum(image_tokens(self._model, image) for _, image in request.images)
+        usage = Usage(input=count_tokens(prompt) + seen, output=min(wanted, cap))
         if wanted > cap:
             return Reply(text[: 4 * cap], usage, self.cost(usage), self._model, "cut_off", "length"), None
         return Reply(text, usage, self.cost(usage), self._model), None

@@ -13,6 +13,7 @@ from msgspec import Struct
 from judge_engine.errors import InputError
 from judge_engine.runs.schema import SIMULATED
 from judge_engine.simulation.judge import answer, count_tokens
+from judge_engine.transcripts.vision import Image, image_tokens
 
 MIN_CACHED_TOKENS = 1024
 _MAX_CACHED_PREFIXES = 100_000
@@ -61,6 +62,7 @@ class Prompt(Struct, frozen=True):
     schema: dict[str, Any] | None = None
     max_output_tokens: int | None = None
     embedding: bool = False
+    images: tuple[Image, ...] = ()
 
 
 class Billed(Struct):
@@ -96,6 +98,7 @@ class Seen(Struct, frozen=True):
     headers: dict[str, str]
     body: dict[str, Any]
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class Bucket:
@@ -156,7 +159,8 @@ class Service:
 
     def _answer(self, prompt: Prompt, prefix: str) -> Answer:
         options, cap = self.options, prompt.max_output_tokens
-        billed = Billed(calls=1, input=self._fit(count_tokens(prompt.text), cap or 0))
+        tokens = count_tokens(prompt.text) + sum(image_tokens(prompt.model, each) for each in prompt.images)
+        billed = Billed(calls=1, input=self._fit(tokens, cap or 0))
         if (cached := min(count_tokens(prefix), billed.input)) >= MIN_CACHED_TOKENS:
             billed.input -= cached
             if hash((prompt.model, prefix)) in self._prefixes:

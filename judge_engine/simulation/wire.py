@@ -1,7 +1,7 @@
 """The server's side of each wire format: a body in, a body out."""
 
 from array import array
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from aiohttp import web
 
 from judge_engine.simulation.judge import embed
 from judge_engine.simulation.service import Answer, Bucket, Prompt, Scripted, Seen, Service
+from judge_engine.transcripts.vision import MEDIA_TYPES, Image
 
 Json = dict[str, Any]
 
@@ -30,7 +31,7 @@ def exchange(
         prompt = wire.read(body)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         return 400, wire.error(Scripted(400, f"The request is malformed: {error!r}")), {}
-    service.requests.append(Seen(path, headers, body, prompt.text))
+    service.requests.append(Seen(path, headers, body, prompt.text, prompt.images))
     try:
         return 200, wire.write(service.serve(prompt, limited=limited), body), {}
     except Scripted as scripted:
@@ -45,14 +46,31 @@ def respond(body: Json | bytes, status: int = 200, headers: dict[str, str] | Non
 
 def _prompt(body: Json, contents: list[Any], schema: Json | None, cap: int | None) -> Prompt:
     """Messages are joined by a blank line, and the blocks of one message by nothing."""
-    text, cached_chars = "", 0
+    text, cached_chars, images = "", 0, []
     for content in filter(None, contents):
         text += "\n\n" if text else ""
         for block in [{"text": content}] if isinstance(content, str) else content:
-            text += block["text"]
+            if "image" in block.get("type", ""):
+                images.append(_image(block))
+            else:
+                text += block["text"]
             if "cache_control" in block or "prompt_cache_breakpoint" in block:
                 cached_chars = len(text)
-    return Prompt(body["model"], text, cached_chars, schema, cap)
+    return Prompt(body["model"], text, cached_chars, schema, cap, images=tuple(images))
+
+
+def _image(block: Json) -> Image:
+    """Only an embedded one: no address is fetched."""
+    match block:
+        case {"source": {"media_type": media_type, "data": data}}:
+            pass
+        case {"image_url": {"url": str(url)} | str(url)}:
+            media_type, data = url.removeprefix("data:").split(";base64,")
+        case _:
+            raise ValueError("an image block without an image")
+    if media_type not in MEDIA_TYPES:
+        raise ValueError(f"an image of type {media_type}")
+    return Image(media_type, b64decode(data, validate=True))
 
 
 def _contents(messages: str | list[Json]) -> list[Any]:

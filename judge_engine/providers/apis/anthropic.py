@@ -77,7 +77,7 @@ class Messages(Api):
         output: Json = {"effort": effort} if (effort := self.settings.reasoning_effort) else {}
         if request.schema:
             output["format"] = {"type": "json_schema", "schema": _accepted(encode(request.schema))}
-        content = self.content(request, "text", {"cache_control": {"type": "ephemeral"}})
+        content = self.content(request, "text", {"cache_control": {"type": "ephemeral"}}, _image)
         return {
             "model": self.settings.model,
             "max_tokens": self.cap(request),
@@ -102,6 +102,10 @@ class Messages(Api):
             and why.category not in _BILLED_REFUSALS
         )
         return Answer(text, usage, message.model, stop, detail, message.error, free=free)
+
+
+def _image(media_type: str, data: str) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 @lru_cache(maxsize=64)

@@ -2,12 +2,15 @@
 
 import json
 from abc import ABC, abstractmethod
+from base64 import b64encode
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.records import Request, Stop, Usage
+from judge_engine.transcripts.vision import Image
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -58,14 +61,29 @@ class Api(ABC):
     def cap(self, request: Request) -> int:
         return request.max_output_tokens or self.max_output_tokens
 
-    def content(self, request: Request, block_type: str, mark: Json) -> str | list[Json]:
-        """The user's message, in two blocks if its start is shared. What is sent once is never marked."""
-        if not request.shared_chars or self.min_cached_tokens is None:
-            return request.text
-        shared, rest = request.text[: request.shared_chars], request.text[request.shared_chars :]
-        blocks = [{"type": block_type, "text": shared, **mark}, {"type": block_type, "text": rest}]
-        # A blank block is an error to Anthropic.
-        return blocks if shared.strip() and rest.strip() else request.text
+    def content(
+        self, request: Request, block_type: str, mark: Json, image_block: Callable[[str, str], Json]
+    ) -> str | list[Json]:
+        """The user's message, split around its images and after a shared start, which alone is marked.
+
+        `image_block` takes a media type and base64.
+        """
+        text, shared = request.text, request.shared_chars
+        cuts: list[tuple[int, Image | None]] = list(request.images)
+        if shared and self.min_cached_tokens is not None and text[:shared].strip() and text[shared:].strip():
+            cuts.insert(sum(offset < shared for offset, _ in cuts), (shared, None))
+        if not cuts:
+            return text
+        blocks, start = list[Json](), 0
+        for end, image in cuts:
+            if text[start:end].strip():  # A blank block is an error to Anthropic.
+                blocks.append({"type": block_type, "text": text[start:end]})
+            if image:
+                blocks.append(image_block(image.media_type, b64encode(image.data).decode()))
+            else:
+                blocks[-1] |= mark
+            start = end
+        return [*blocks, {"type": block_type, "text": text[start:]}] if text[start:].strip() else blocks
 
 
 def encode(body: Json) -> bytes:

@@ -147,9 +147,10 @@ class Chat(_Generating):
     def fields(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
         schema = request.schema and {"type": "json_schema", "json_schema": _strict(request.schema)}
+        content = self.content(request, "text", _BREAKPOINT, _chat_image)
         return {
             **self.common,
-            "messages": [*system, {"role": "user", "content": self.content(request, "text", _BREAKPOINT)}],
+            "messages": [*system, {"role": "user", "content": content}],
             # OpenAI's reasoning models reject the older name, and Ollama ignores the newer one.
             "max_completion_tokens" if self.is_openai_model else "max_tokens": self.cap(request),
             "store": False if self.is_openai_model else None,
@@ -172,10 +173,11 @@ class Responses(_Generating):
 
     def fields(self, request: Request) -> Json:
         effort = self.settings.reasoning_effort
+        content = self.content(request, "input_text", _BREAKPOINT, _responses_image)
         return {
             **self.common,
             "instructions": request.system or None,
-            "input": [{"role": "user", "content": self.content(request, "input_text", _BREAKPOINT)}],
+            "input": [{"role": "user", "content": content}],
             "max_output_tokens": self.cap(request),
             "store": False,
             "reasoning": effort and {"effort": effort},
@@ -208,6 +210,15 @@ class Embeddings(Api):
         # Some compatible servers send numbers whatever is asked for.
         packed = array("f", b64decode(vector, validate=True) if isinstance(vector, str) else vector)
         return _answer(vectors, b64encode(packed).decode(), "stop" if packed else None, None, vectors.error)
+
+
+def _chat_image(media_type: str, data: str) -> Json:
+    """At the default detail, recent models set no limit to an image's tokens."""
+    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}", "detail": "high"}}
+
+
+def _responses_image(media_type: str, data: str) -> Json:
+    return {"type": "input_image", "image_url": f"data:{media_type};base64,{data}", "detail": "high"}
 
 
 def _strict(schema: Json) -> Json:
