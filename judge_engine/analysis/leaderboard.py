@@ -6,7 +6,7 @@ import polars as pl
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import shown
 from judge_engine.protocols.predictive import flag_column
-from judge_engine.stats.bootstrap import bootstrap
+from judge_engine.stats.bootstrap import StrengthFit
 from judge_engine.stats.bradley_terry import break_rankings, components
 from judge_engine.tasks.items import distinct_models
 from judge_engine.tasks.roster import require_rankable
@@ -33,16 +33,16 @@ def leaderboard(
     games = break_rankings(len(models), **transcripts)
     wins = games.wins
     won, lost = wins.sum(axis=1), wins.sum(axis=0)
-    component, circle = components(wins), components(wins, "strong")
+    component = components(wins)
 
     strength, reach, advantage = np.full((3, len(models)), np.nan)
     regularised = np.zeros(len(models), np.bool_)
     labels, firsts, sizes = np.unique(component, return_index=True, return_counts=True)
     for label in labels[sizes > 1]:
         members = component == label
-        regularised[members] = anchored = len(set(circle[members])) > 1
-        fit = bootstrap(games.among(members), anchored=anchored, position=position, draws=draws, seed=seed)
-        strength[members], reach[members], advantage[members] = fit.strength, fit.reach, fit.advantage
+        fit = StrengthFit(games.among(members), position=position)
+        strength[members], reach[members] = fit.strength, fit.reach(draws, seed)
+        advantage[members], regularised[members] = fit.advantage, fit.anchored
 
     items = games.items_played()
     flags = {

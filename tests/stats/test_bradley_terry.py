@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import log_expit
 
-from judge_engine.stats.bootstrap import bootstrap
+from judge_engine.stats.bootstrap import StrengthFit
 from judge_engine.stats.bradley_terry import ANCHOR_WINS, break_rankings, pinned_strengths, strengths
 
 
@@ -74,14 +74,14 @@ def test_pinned_strength_minimises_its_loss():
 
 def test_the_bootstrap_is_centred_on_the_estimate_of_choix():
     games = tournament(np.random.default_rng(2), np.linspace(-2, 2, 6), items=50, per_item=10)
-    fit = bootstrap(games, anchored=False, position=False, draws=2, seed=0)
+    fit = StrengthFit(games)
     assert fit.strength == pytest.approx(choix.ilsr_pairwise_dense(games.wins), abs=1e-6)
 
 
 def test_the_position_term_is_recovered():
     truth = np.linspace(-1, 1, 4)
     games = tournament(np.random.default_rng(3), truth, items=500, per_item=40, advantage=1.5)
-    fit = bootstrap(games, anchored=False, position=True, draws=2, seed=0)
+    fit = StrengthFit(games, position=True)
     assert fit.advantage == pytest.approx(1.5, abs=0.06)
     assert fit.strength == pytest.approx(truth, abs=0.07)
 
@@ -90,6 +90,15 @@ def test_bootstrap_intervals_cover_with_few_clustered_items():
     random, covered = np.random.default_rng(4), []
     for seed in range(100):
         games = tournament(random, np.zeros(4), items=10, per_item=40, item_sd=1.0)
-        fit = bootstrap(games, anchored=False, position=False, draws=60, seed=seed)
-        covered.append(np.abs(fit.strength) < fit.reach)
+        fit = StrengthFit(games)
+        covered.append(np.abs(fit.strength) < fit.reach(60, seed))
     assert 0.92 <= np.mean(covered) <= 0.985
+
+
+def test_among_many_models_one_step_gives_the_intervals_of_a_full_refit(monkeypatch):
+    random = np.random.default_rng(5)
+    fit = StrengthFit(tournament(random, random.normal(size=60), items=40, per_item=300, item_sd=0.5))
+    one_step = fit.reach(100, 0)
+    monkeypatch.setattr("judge_engine.stats.bootstrap._REFIT_CELLS", np.inf)
+    refitted = fit.reach(100, 0)
+    assert 0 < np.mean(np.abs(one_step / refitted - 1)) < 0.04
