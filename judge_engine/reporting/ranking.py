@@ -2,7 +2,9 @@
 
 import polars as pl
 
+from judge_engine.analysis.differences import differences
 from judge_engine.reporting import plots, wording
+from judge_engine.reporting.leads import preferred, to_settle
 from judge_engine.reporting.outline import (
     MAX_PANELS,
     Answer,
@@ -56,21 +58,32 @@ def ranking(run: Run) -> Answer | None:
     ]
     ablations = section("Ablations", "The same models, ranked on other views of their transcripts.", *varied)
     figures = [("Models ranked", f"{full['model'].n_unique():,}", f"on {count(len(each), 'leaderboard')}")]
-    return Answer([_leader(board) for board in each[:_NAMED_BOARDS]], figures, [leaderboard, ablations])
+    gaps = differences(run)
+    return Answer([_leader(board, gaps) for board in each[:_NAMED_BOARDS]], figures, [leaderboard, ablations])
 
 
-def _leader(board: pl.DataFrame) -> str:
+def _leader(board: pl.DataFrame, gaps: pl.DataFrame) -> str:
     where = f" ({board['board'][0]})" if board["board"][0] else ""
+    gaps = gaps.filter(domain=board["domain"][0], judge=board["judge"][0])
     if board["component"].n_unique() > 1:
         return f"No model leads{where}: they fall into groups that were never compared with each other."
-    top = board.row(0, named=True)
-    lead = f"{top['model']} ranks first of {board.height}{where}"
-    lead += f", winning {top['win_rate']:.0%} of its comparisons."
-    if rivals := board[1:].filter(pl.col("high") >= board["low"].head(1))["model"].to_list():
-        return f"{lead} Its interval overlaps with {listed(rivals)}, so the lead is not settled."
-    if board["low"].has_nulls():
+    top = gaps["model"][0]
+    leads = gaps.filter(model=top)
+    if tied := leads.filter(verdict="tie")["other"].to_list():
+        return f"{listed([top, *tied])} tie for first place of {board.height}{where}."
+    second = leads.row(0, named=True)
+    share = preferred(second["difference"], second["low"], second["high"])
+    lead = (
+        f"{top} ranks first of {board.height}{where}. The judge prefers its work to that of "
+        f"{second['other']}, the runner-up, {share} of the time."
+    )
+    rivals = leads.filter(verdict="unsettled")
+    if rivals.is_empty():
+        return f"{lead} Its lead over every other model is settled."
+    if rivals["low"].has_nulls():
         return f"{lead} There are too few items to say how sure that is."
-    return f"{lead} Its interval lies above every other."
+    more = to_settle(rivals["more_items"].to_numpy().max())
+    return f"{lead} Its lead over {listed(rivals['other'].to_list())} is not settled. {more}"
 
 
 def _board(board: pl.DataFrame) -> list[Part | None]:

@@ -1,0 +1,199 @@
+"""Which of two models is ahead, by how much, and whether that is settled.
+
+Two intervals may overlap although the difference is clear, since much of their error is shared: the same
+items, the same opponents, the same references. So every such claim rests on the difference's own interval.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE
+from judge_engine.protocols.evidence import games_of
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import FULL, JUDGMENTS
+from judge_engine.stats.arrays import Floats, Integers
+from judge_engine.stats.bootstrap import StrengthFit
+from judge_engine.stats.bradley_terry import components
+from judge_engine.stats.differences import Differences, prediction_covariance, variance_between
+from judge_engine.tasks.items import ITEM, distinct_models
+from judge_engine.tasks.task import Task
+
+Pair = tuple[str, str]
+
+ALL_PAIRS_UP_TO = 60
+"""Among more models, the table holds the leader against each, and each against the next."""
+COLUMNS = {
+    **dict.fromkeys(("domain", "period", "judge", "model", "other"), pl.String()),
+    **dict.fromkeys(("difference", "low", "high", "chance_better"), pl.Float64()),
+    "verdict": pl.String(),
+    "items": pl.Int64(),
+    "more_items": pl.Float64(),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimates:
+    """Models on one scale, with the covariance of their errors."""
+
+    models: Sequence[str]
+    value: Floats
+    covariance: Floats
+    """NaN between models that are not on the same scale."""
+    sampling: Floats
+    """The part of the covariance that more items would remove. NaN where the run cannot tell."""
+    dof: Floats
+    items: Floats
+    log_odds: bool = False
+
+    def between(self, pairs: Sequence[Pair]) -> Differences:
+        one, other = self._numbers(pairs)
+        variance = variance_between(self.covariance, one, other)
+        return Differences(
+            value=np.where(
+                np.isnan(self.covariance[one, other]), np.nan, self.value[one] - self.value[other]
+            ),
+            se=np.sqrt(variance),
+            dof=np.minimum(self.dof[one], self.dof[other]),
+            items=np.minimum(self.items[one], self.items[other]),
+            sampling=np.minimum(variance_between(self.sampling, one, other), variance),
+            log_odds=self.log_odds,
+        )
+
+    def usual_pairs(self) -> list[Pair]:
+        """The model that is ahead comes first."""
+        order = [self.models[n] for n in np.argsort(-self.value.round(9), kind="stable")]
+        if len(order) <= ALL_PAIRS_UP_TO:
+            return list(combinations(order, 2))
+        return [*((order[0], model) for model in order[1:]), *pairwise(order[1:])]
+
+    def _numbers(self, pairs: Sequence[Pair]) -> Integers:
+        number = {model: n for n, model in enumerate(self.models)}
+        return np.array([[number[pair[side]] for pair in pairs] for side in (0, 1)], np.int64)
+
+
+def strength_estimates(judgments: pl.DataFrame, models: Sequence[str] | None = None) -> Estimates:
+    """Bradley-Terry strengths, from judgments with `benchmark, item_id, models, ranks`."""
+    models = models or distinct_models(judgments)
+    value, items = np.full((2, len(models)), np.nan)
+    covariance = np.full((len(models), len(models)), np.nan)
+    if judgments.height:
+        games = games_of(judgments, models)
+        component = components(games.wins)
+        for label in np.flatnonzero(np.bincount(component) > 1):
+            members = component == label
+            fit = StrengthFit(games.among(members))
+            value[members], items[members] = fit.strength, fit.items
+            covariance[np.ix_(members, members)] = fit.covariance()
+    dof = np.where(items > 1, items - 1, np.nan)
+    return Estimates(
+        models=models,
+        value=value,
+        covariance=covariance,
+        sampling=covariance,
+        dof=dof,
+        items=items,
+        log_odds=True,
+    )
+
+
+def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.DataFrame) -> Estimates:
+    """The references at their known capability, and the targets' Student-t `prediction, scale, dof`.
+
+    Any protocol's predictions will do. `judgments` are the rankings behind them, if any, and show how much of
+    the error is the luck of the items.
+    """
+    targets = pl.DataFrame({"model": task.targets}).join(
+        predictions, on="model", how="left", maintain_order="left"
+    )
+    prediction, scale, dof = (targets[name].to_numpy() for name in ("prediction", "scale", "dof"))
+    known, size = len(task.references), len(task.models)
+    capability = np.array(task.capability)
+    covariance = np.zeros((size, size))
+    covariance[:known, :known] = np.diag(np.square(task.capability_se or [0.0] * known))
+    covariance[known:, known:] = prediction_covariance(prediction, scale, capability)
+    value = np.concatenate([capability, prediction])
+
+    strengths = strength_estimates(judgments, task.models)
+    both = np.isfinite(value + strengths.value)
+    tracked = both.sum() > 1 and np.ptp(strengths.value[both]) > 1e-9
+    slope = np.polyfit(strengths.value[both], value[both], 1)[0] if tracked else np.nan
+    is_target = np.arange(size) >= known
+    return Estimates(
+        models=task.models,
+        value=value,
+        covariance=covariance,
+        sampling=np.where(np.outer(is_target, is_target), slope**2 * strengths.covariance, 0),
+        dof=np.concatenate([np.full(known, np.inf), dof]),
+        items=np.full(size, float(len(task.observed))),
+    )
+
+
+def rankings(run: Run, *columns: str) -> pl.LazyFrame:
+    """The usable judgments that put whole transcripts in order."""
+    ranked = pl.col("kind").is_in([*PAIRWISE, *LISTWISE]) & pl.col("failure").is_null()
+    judgments = run.scan(JUDGMENTS).filter(ranked, pl.col("ranks").list.len() > 1, variant=FULL)
+    return judgments.select("domain", "period", "judge", *ITEM, "models", "ranks", *columns)
+
+
+def scales(run: Run) -> Iterator[tuple[dict[str, str], Estimates]]:
+    """Each `domain, period, judge` of a Rank run, or of a Predict run's headline, with its estimates."""
+    manifest, fits = run.manifest, run.table("fits")
+    for task in msgspec.convert(manifest.tasks, list[Task]):
+        where = {"domain": task.domain, "period": task.period}
+        judgments = rankings(run).filter(**where).collect()
+        if manifest.job == "rank":
+            for (judge,), own in sorted(judgments.partition_by("judge", as_dict=True).items()):
+                yield where | {"judge": str(judge)}, strength_estimates(own, task.models)
+        elif fits is not None:
+            where["judge"] = manifest.headline_judge
+            own = fits.filter(**where, protocol=manifest.headline, variant=FULL, role="target")
+            yield where, prediction_estimates(task, own, judgments)
+
+
+def differences(run: Run, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
+    """Each `model` minus each `other`, in `COLUMNS`, for the given pairs or else the usual ones."""
+    tables = [pl.Schema(COLUMNS).to_frame()]
+    for where, estimates in scales(run):
+        tables.append(
+            difference_table(estimates, pairs).with_columns(**{k: pl.lit(v) for k, v in where.items()})
+        )
+    return pl.concat(tables, how="diagonal")
+
+
+def difference_table(estimates: Estimates, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
+    """Pairs that have no difference, such as models that never met, are left out."""
+    known = set(estimates.models)
+    pairs = estimates.usual_pairs() if pairs is None else [pair for pair in pairs if known.issuperset(pair)]
+    names = pl.DataFrame(pairs, {"model": pl.String, "other": pl.String}, orient="row")
+    return names.hstack(verdicts(estimates.between(pairs))).drop_nulls("difference")
+
+
+def verdicts(found: Differences) -> pl.DataFrame:
+    """`difference, low, high, chance_better, verdict, items, more_items`.
+
+    The verdict is `better` or `worse` if the 95% interval leaves out 0, `tie` if the difference is 0, and
+    else `unsettled`. `more_items` would settle it: infinite if no number would, null if the run cannot tell.
+    """
+    found = replace(found, value=np.where(np.abs(found.value) < 1e-9, 0.0, found.value))
+    low, high = found.bounds()
+    return pl.DataFrame(
+        {
+            "difference": found.value,
+            "low": low,
+            "high": high,
+            "chance_better": np.where(found.value == 0, 0.5, found.chance_above()),
+            "verdict": np.select(
+                [low > 0, high < 0, found.value == 0], ["better", "worse", "tie"], "unsettled"
+            ),
+            "items": found.items,
+            "more_items": np.select(
+                [(low > 0) | (high < 0), found.value == 0], [0, np.inf], found.more_items()
+            ),
+        },
+        nan_to_null=True,
+    ).cast({"items": pl.Int64, "verdict": pl.String})
