@@ -14,7 +14,8 @@ from aiohttp import web
 
 from judge_engine.simulation.judge import count_tokens
 from judge_engine.simulation.service import Scripted, Service
-from judge_engine.simulation.wire import CHAT, MESSAGES, WIRES, Json, Wire, exchange, respond
+from judge_engine.simulation.streams import Json
+from judge_engine.simulation.wire import CHAT, MESSAGES, WIRES, Wire, exchange, respond
 
 _CUSTOM_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _T = TypeVar("_T")

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,15 @@ from anyio.from_thread import start_blocking_portal
 from judge_engine.errors import InputError
 from judge_engine.simulation.batches import batch_routes
 from judge_engine.simulation.service import Options, Service
+from judge_engine.simulation.streams import Event, Json, aws_frame, server_sent
 from judge_engine.simulation.wire import MESSAGES, WIRES, Wire, exchange, respond
 
 _MAX_BODY_BYTES = 256 * 2**20
-_CLOUD_PATHS = ("/{_:(.*/)?}model/{model}/invoke", "/{_:.*}/models/{model}:rawPredict")
+_CLOUD_PATHS = (
+    "/{_:(.*/)?}model/{model}/invoke{aws_stream:(-with-response-stream)?}",
+    "/{_:.*}/models/{model}:{__:(r|streamR)awPredict}",
+)
+_WRITE_EVERY_S = 0.1
 
 
 @contextmanager
@@ -42,6 +47,7 @@ async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
     routes = [web.post(f"/{{_:(.*/)?}}{path}", partial(_call, service, wire)) for path, wire in WIRES.items()]
     routes += [web.post(path, partial(_call, service, MESSAGES)) for path in _CLOUD_PATHS]
     routes.append(web.get("/{_:(.*/)?}stats", partial(_stats, service)))
+    routes.append(web.get("/{_:(.*/)?}api/ps", partial(_loaded_models, service)))
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
     app.add_routes([*routes, *batch_routes(service)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -50,21 +56,75 @@ async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
     return runner
 
 
-async def _call(service: Service, wire: Wire, request: web.Request) -> web.Response:
+async def _call(service: Service, wire: Wire, request: web.Request) -> web.StreamResponse:
     try:
         body = msgspec.json.decode(await request.read(), type=dict[str, Any])
     except msgspec.DecodeError:
         body = {}
     if "model" in request.match_info:
         body["model"] = request.match_info["model"]
+    if request.match_info.get("aws_stream"):
+        body["stream"] = True
     sent = {name.lower(): value for name, value in request.headers.items()} if service.options.record else {}
     status, reply, headers = exchange(service, wire, body, path=request.path_qs, headers=sent)
     if service.options.limit_headers:
         for name, bucket in service.buckets.items():
             headers |= wire.limit_headers(name, bucket)
-    if status == 200 and service.options.latency_s:
-        await asyncio.sleep(service.options.latency_s)
-    return respond(reply, status, headers)
+    return await _deliver(service, request, status, reply, headers, service.options.latency_s)
+
+
+async def _deliver(
+    service: Service,
+    request: web.Request,
+    status: int,
+    reply: Json | bytes | list[Event],
+    headers: dict[str, str],
+    latency_s: float,
+) -> web.StreamResponse:
+    """A whole reply comes after the latency, and a stream is spread over it."""
+    if not isinstance(reply, list):
+        if status == 200:
+            await _stay_silent(service, request, latency_s)
+        return respond(reply, status, headers)
+    aws = request.match_info.get("aws_stream")
+    headers["content-type"] = "application/vnd.amazon.eventstream" if aws else "text/event-stream"
+    events = list(map(aws_frame if aws else server_sent, reply))
+    if not ((breaks := service.breaks_stream()) or latency_s):
+        return respond(b"".join(events), headers=headers)
+    response = web.StreamResponse(headers=headers)
+    if breaks:
+        del events[len(events) // 2 :]
+    writes = min(len(events), 1 + int(latency_s / _WRITE_EVERY_S))
+    with suppress(ConnectionError):
+        for number in range(writes):
+            await _stay_silent(service, request, latency_s / writes)
+            await response.prepare(request)
+            start, end = (len(events) * each // writes for each in (number, number + 1))
+            await response.write(b"".join(events[start:end]))
+    if breaks:
+        _hang_up(request)
+    return response
+
+
+async def _stay_silent(service: Service, request: web.Request, seconds: float) -> None:
+    limit_s = service.options.idle_limit_s
+    if limit_s is not None and seconds > limit_s:
+        await asyncio.sleep(limit_s)
+        _hang_up(request)
+    elif seconds:
+        await asyncio.sleep(seconds)
+
+
+def _hang_up(request: web.Request) -> None:
+    if request.transport:
+        request.transport.close()
+
+
+async def _loaded_models(service: Service, _request: web.Request) -> web.Response:
+    """Ollama's way to tell its context."""
+    options = service.options
+    told = [{"name": name, "context_length": options.context_tokens} for name in service.models]
+    return respond({"models": told if options.tells_context else []})
 
 
 async def _stats(service: Service, _request: web.Request) -> web.Response:

@@ -40,6 +40,11 @@ class Options:
     limit_headers: bool = True
     context_tokens: int | None = None
     truncate: bool = False
+    tells_context: bool = False
+    streams: bool = True
+    idle_limit_s: float | None = None
+    break_rate: float = 0.0
+    reports_usage: bool = True
     fault_rate: float = 0.0
     script: Iterable[Scripted | None] = ()
     reply: Callable[[str], str] | None = None
@@ -130,6 +135,7 @@ class Service:
         self.calls = 0
         self.throttled = 0
         self.billed = Billed()
+        self.models: set[str] = set()
         self.batches: dict[str, Any] = {}
         self.files: dict[str, bytes] = {}
         limits = {"requests": options.requests_per_minute, "tokens": options.tokens_per_minute}
@@ -145,6 +151,7 @@ class Service:
             raise Scripted(scripted.status, scripted.body, scripted.code, scripted.headers)
         if self._random.random() < self.options.fault_rate:
             raise Scripted(500)
+        self.models.add(prompt.model)
         prefix = prompt.text[: prompt.cached_chars]
         result = self._answer(prompt, prefix)
         if limited:
@@ -156,6 +163,9 @@ class Service:
         for name in Billed.__struct_fields__:
             setattr(self.billed, name, getattr(self.billed, name) + getattr(result.billed, name))
         return result
+
+    def breaks_stream(self) -> bool:
+        return bool(self.options.break_rate) and self._random.random() < self.options.break_rate
 
     def _answer(self, prompt: Prompt, prefix: str) -> Answer:
         options, cap = self.options, prompt.max_output_tokens

@@ -2,7 +2,7 @@
 
 from array import array
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -11,9 +11,8 @@ from aiohttp import web
 
 from judge_engine.simulation.judge import embed
 from judge_engine.simulation.service import Answer, Bucket, Prompt, Scripted, Seen, Service
+from judge_engine.simulation.streams import Event, Json, chat_events, messages_events, responses_events
 from judge_engine.transcripts.vision import MEDIA_TYPES, Image
-
-Json = dict[str, Any]
 
 
 class Wire(NamedTuple):
@@ -21,11 +20,12 @@ class Wire(NamedTuple):
     write: Callable[[Answer, Json], Json]
     error: Callable[[Scripted], Json]
     limit_headers: Callable[[str, Bucket], dict[str, str]]
+    events: Callable[[Json, Json], Iterator[Event]] | None = None
 
 
 def exchange(
     service: Service, wire: Wire, body: Json, *, path: str, headers: dict[str, str], limited: bool = True
-) -> tuple[int, Json | bytes, dict[str, str]]:
+) -> tuple[int, Json | bytes | list[Event], dict[str, str]]:
     """The status, body and headers that answer one request, live or in a batch."""
     try:
         prompt = wire.read(body)
@@ -33,15 +33,22 @@ def exchange(
         return 400, wire.error(Scripted(400, f"The request is malformed: {error!r}")), {}
     service.requests.append(Seen(path, headers, body, prompt.text, prompt.images))
     try:
-        return 200, wire.write(service.serve(prompt, limited=limited), body), {}
+        written = wire.write(service.serve(prompt, limited=limited), body)
     except Scripted as scripted:
         reply = wire.error(scripted) if isinstance(scripted.body, str) else scripted.body
         return scripted.status, reply, dict(scripted.headers)
+    if not service.options.reports_usage:
+        del written["usage"]
+    if wire.events and body.get("stream") and service.options.streams:
+        return 200, list(wire.events(written, body)), {}
+    return 200, written, {}
 
 
 def respond(body: Json | bytes, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
     content = body if isinstance(body, bytes) else msgspec.json.encode(body)
-    return web.Response(body=content, status=status, headers=headers, content_type="application/json")
+    return web.Response(
+        body=content, status=status, headers={"content-type": "application/json"} | (headers or {})
+    )
 
 
 def _prompt(body: Json, contents: list[Any], schema: Json | None, cap: int | None) -> Prompt:
@@ -219,9 +226,9 @@ def _anthropic_limits(name: str, bucket: Bucket) -> dict[str, str]:
     }
 
 
-CHAT = Wire(_read_chat, _write_chat, _openai_error, _openai_limits)
-RESPONSES = Wire(_read_responses, _write_responses, _openai_error, _openai_limits)
+CHAT = Wire(_read_chat, _write_chat, _openai_error, _openai_limits, chat_events)
+RESPONSES = Wire(_read_responses, _write_responses, _openai_error, _openai_limits, responses_events)
 EMBEDDINGS = Wire(_read_embeddings, _write_embeddings, _openai_error, _openai_limits)
-MESSAGES = Wire(_read_messages, _write_messages, _anthropic_error, _anthropic_limits)
+MESSAGES = Wire(_read_messages, _write_messages, _anthropic_error, _anthropic_limits, messages_events)
 WIRES = {"chat/completions": CHAT, "responses": RESPONSES, "embeddings": EMBEDDINGS, "messages": MESSAGES}
 """By the end of the path that each is served on."""

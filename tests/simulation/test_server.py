@@ -5,14 +5,18 @@ from urllib.parse import urlsplit
 import httpx2
 import msgspec
 import pytest
-from anthropic.types import Message
+from anthropic import AnthropicBedrock
+from anthropic.types import Message, RawMessageStreamEvent
 from anthropic.types.messages import MessageBatch, MessageBatchIndividualResponse
 from openai.types import Batch, CreateEmbeddingResponse
-from openai.types.chat import ChatCompletion
-from openai.types.responses import Response
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic import TypeAdapter
 
 from judge_engine.simulation import service
 from judge_engine.simulation.server import serving
+
+HI = [{"role": "user", "content": "Hi"}]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +49,35 @@ def test_responses_are_valid_to_the_sdks(http, path, body, shape):
             http.post(f"{server.url}/{path}", json={"model": "m", **body}).json()
         ).usage
         assert http.post(f"{server.url}/{path}", content=b"{").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "shape"),
+    [
+        (
+            "chat/completions",
+            {"messages": HI, "stream_options": {"include_usage": True}},
+            ChatCompletionChunk,
+        ),
+        ("responses", {"input": "Hi"}, ResponseStreamEvent),
+        ("messages", {"messages": HI, "max_tokens": 99}, RawMessageStreamEvent),
+    ],
+)
+def test_streamed_events_are_valid_to_the_sdks(http, path, body, shape):
+    with serving() as server:
+        lines = http.post(f"{server.url}/{path}", json={"model": "m", "stream": True, **body}).text.split(
+            "\n"
+        )
+    events = [line.removeprefix("data: ") for line in lines if line.startswith("data: {")]
+    assert len(list(map(TypeAdapter(shape).validate_json, events))) > 5
+
+
+def test_anthropics_sdk_reads_the_simulated_bedrocks_stream():
+    pytest.importorskip("botocore")
+    with serving(reply=lambda _: "SCORE: 7") as server:
+        client = AnthropicBedrock(base_url=server.url, api_key="dummy", aws_region="us-east-1")
+        with client, client.messages.stream(model="m", messages=HI, max_tokens=99) as stream:
+            assert stream.get_final_text() == "SCORE: 7"
 
 
 def test_batches_are_valid_to_the_sdks_and_keep_their_results_until_they_end(http):
