@@ -1,3 +1,4 @@
+from .commands.capability import capability as capability
 from .commands.describe import describe as describe
 from .commands.init import init as init
 from .commands.rank import rank as rank

@@ -6,6 +6,7 @@ from io import TextIOWrapper
 import typer
 
 from judge_engine.cli.cache import cache
+from judge_engine.cli.capability import capability
 from judge_engine.cli.describe import describe
 from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
@@ -31,6 +32,7 @@ app.command()(run)
 app.command()(show)
 app.command()(report)
 app.command()(rank)
+app.command()(capability)
 app.command()(saturation)
 app.add_typer(cache, name="cache")
 app.command()(simulate)

@@ -12,11 +12,12 @@ from typing import Any
 
 import polars as pl
 
+from judge_engine.commands.references import Confirm, fill_models
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
-from judge_engine.io.tables import write_csv
+from judge_engine.io.tables import Source, write_csv
 from judge_engine.transcripts.corpus import Corpus, open_corpus
-from judge_engine.transcripts.models import COLUMNS, read_models
+from judge_engine.transcripts.models import read_models
 
 _STUDY = """\
 # A judge-engine study of {attempts:,} attempts by {models:,} model(s). Paths are relative to this file.
@@ -70,12 +71,23 @@ def init(
     settings: ReadSettings = ReadSettings(),  # noqa: B008 (frozen)
     *,
     out: Path | str = "study.toml",
+    capability: Source | None = None,
+    targets: Sequence[str] = (),
+    confirm: Confirm | None = None,
 ) -> Draft:
-    """Write a study file for these logs, and a models table beside it. Neither replaces an existing file."""
+    """Write a study file for these logs, and a models table beside it. Neither replaces an existing file.
+
+    `capability` is a published index or a table of benchmark scores. The models that it lists become
+    references, except for `targets`. `confirm(model, listed_name)` decides on names that only nearly match.
+    """
     study = Path(out) if Path(out).suffix and not Path(out).is_dir() else Path(out) / "study.toml"
     table = study.with_name("models.csv")
     if study.exists():
         raise InputError(f"{study} exists already. Edit it, or choose another name with --out.")
+    if capability is not None and table.exists():
+        raise InputError(f"{table} exists already. Move it, or choose another folder with --out.")
+    if capability is None and targets:
+        raise InputError("--target keeps a model from being a reference, so it needs --capability too.")
     given = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
     corpus = open_corpus(given, settings, allow_unnamed=True)
     if not len(corpus):
@@ -90,6 +102,10 @@ def init(
     fits = not table.exists() or _lists_all(table, models)
     if not fits:
         notes.append(f"The existing {table.name} does not list these models, so the study does not use it.")
+    rows = models.to_frame().with_columns(**dict.fromkeys(("release_date", "capability", "capability_se")))
+    if capability is not None:
+        rows, to_check = fill_models(models.to_list(), capability, targets, confirm)
+        notes += to_check
     comparable = _can_compare(corpus)
     if not comparable:
         notes.append("No two models share an item with text to compare, so the study only scores them.")
@@ -114,8 +130,7 @@ def init(
         with study.open("x", encoding="utf-8") as file:
             file.write(text)
         if table in written:
-            blanks = dict.fromkeys(name for name in COLUMNS if name not in ("model", "domain", "family"))
-            write_csv(models.to_frame().with_columns(**blanks), table)
+            write_csv(rows.with_columns(reasoning=None, open_weights=None), table)
     except OSError as error:
         raise InputError(
             f"Cannot write {study}: {error.strerror}. Choose another place with --out."

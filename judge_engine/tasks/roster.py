@@ -1,13 +1,12 @@
 """Line up the models in the transcripts with those in the models table, leaving no mismatch unsaid."""
 
-import re
 from collections.abc import Collection, Iterable
-from difflib import SequenceMatcher
 from itertools import product
 
 import polars as pl
 
 from judge_engine.errors import InputError, NotComputableError, suggest
+from judge_engine.tasks.names import is_slip
 
 MAX_MODELS = 1000
 """A draw may invert a models × models matrix."""
@@ -20,7 +19,7 @@ def reconcile(models: Collection[str], domains: Collection[str], table: pl.DataF
     strange_domains = listed_domains - set(domains)
     for kind, in_logs, in_table in (("model", unlisted, unlogged), ("domain", domains, strange_domains)):
         for logged, written in product(sorted(in_logs), sorted(in_table)):
-            if _is_slip(logged, written):
+            if is_slip(logged, written):
                 raise InputError(
                     f"The models table has the {kind} {written!r}, which no transcript has. Did you mean "
                     f"{logged!r}? Correct the table or, if they are different, remove that row."
@@ -54,10 +53,3 @@ def require_rankable(models: int) -> None:
 def note(what: str, names: Collection[str]) -> list[str]:
     """One sentence that lists the names, or none if there are none."""
     return [f"{what}: {', '.join(sorted(names))}."] if names else []
-
-
-def _is_slip(one: str, other: str) -> bool:
-    """Alike but for case, punctuation, a provider's prefix or a letter. Other digits mean another model."""
-    one, other = (re.sub(r".*/|[\W_]", "", name.casefold()) for name in (one, other))
-    same_digits = re.sub(r"\D", "", one) == re.sub(r"\D", "", other)
-    return same_digits and SequenceMatcher(None, one, other).ratio() >= 0.8
