@@ -46,6 +46,12 @@ class ReadSettings(Table):
     """Read only files of this format. Each file's is detected from its content when left out."""
     exclude: Annotated[tuple[str, ...], Affects.DATA] = ()
     """Patterns of files and folders to pass over, such as `*.partial.json`."""
+    where: Annotated[str | None, Affects.DATA] = None
+    """A SQL condition that selects transcripts by their fields and metadata, such as `metadata.env = 'b'`."""
+    keep_errors: Annotated[bool, Affects.DATA] = False
+    """Judge attempts that ended in an API or sandbox error, if they hold any output. They have no outcome."""
+    ignore_fields: Annotated[tuple[str, ...], Affects.DATA] = ()
+    """Fields of your own in messages that the judge need not see. Text in an unknown field is an error."""
     columns: Annotated[Columns, Affects.DATA] = Columns()
     """The columns of a CSV, Parquet or JSON table, where they have other names than the usual ones."""
     scorer: Annotated[str | tuple[str, ...], Affects.DATA] = ()
@@ -80,7 +86,7 @@ class ReadSettings(Table):
                 raise InputError(f"Unknown key {table!r}. {suggest(table, cls.model_fields)}")
             if table == "columns" and name not in Columns.model_fields:
                 raise InputError(f"Unknown key {key!r}. {suggest(name, Columns.model_fields)}")
-            if key in ("exclude", "scorer"):
+            if key in ("exclude", "scorer", "ignore_fields"):
                 values.setdefault(key, []).append(value)
             elif dot and table in ("columns", "domains"):
                 values.setdefault(table, {})[name] = value

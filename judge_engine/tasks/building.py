@@ -14,7 +14,7 @@ from judge_engine.stats.irt import IrtFit, Items
 from judge_engine.tasks import sampling
 from judge_engine.tasks.items import distinct_items
 from judge_engine.tasks.periods import period_of, shift
-from judge_engine.tasks.responses import Responses
+from judge_engine.tasks.responses import Responses, attempts_made
 from judge_engine.tasks.roster import note, reconcile, require_known, require_rankable
 from judge_engine.tasks.task import Item, Task
 
@@ -80,7 +80,10 @@ def build_tasks(
             f"Judged items without transcripts are left out: {len(strays)}, such as {min(strays)}."
         )
     for name in sorted(set(settings.domains) or domains):
-        responses = Responses(index.filter(pl.col("domain") == name))
+        if (made := attempts_made(index.filter(pl.col("domain") == name))).is_empty():
+            found.skipped.append(Skipped(name, "", "Every attempt ended in an error or holds no output."))
+            continue
+        responses = Responses(made)
         is_recorded = np.array([item in recorded for item in responses.items])
         domain = _Domain(name, responses, settings, is_recorded, periods, found)
         for period in _target_periods(settings, periods):

@@ -12,6 +12,15 @@ from judge_engine.tasks.items import distinct_items, item_numbers, model_numbers
 from judge_engine.tasks.task import Item
 
 
+def attempts_made(index: pl.DataFrame) -> pl.DataFrame:
+    """Without the missing attempts, but with the outcomes of a benchmark that never has a reply to read.
+
+    Such a benchmark, as one scored by likelihood, still measures capability.
+    """
+    missing = pl.col("missing").is_not_null()
+    return index.filter(~missing | (missing.all().over("benchmark") & pl.col("correct").is_not_null()))
+
+
 class Responses:
     """Who attempted and solved what. An attempt without an outcome counts as not made."""
 
@@ -33,8 +42,9 @@ class Responses:
             return np.bincount(cell[rows], minlength=len(earliest)).reshape(shape).astype(np.float64)
 
         self.solved, self.attempts = count(solved), count(graded)
-        self.logged = count(first) > 0
-        self.first_solved, self.first_graded = count(first & solved) > 0, count(first & graded) > 0
+        readable = first & index["missing"].is_null().to_numpy()
+        self.logged = count(readable) > 0
+        self.first_solved, self.first_graded = count(readable & solved) > 0, count(first & graded) > 0
         options = np.zeros(shape[1], np.int64)
         np.maximum.at(options, item, index["n_options"].fill_null(0).cast(pl.Int64).to_numpy())
         self.floor: Floats = (options > 1) / np.maximum(options, 1)

@@ -15,6 +15,9 @@ from judge_engine.errors import InputError
 from judge_engine.transcripts.labels import fill, label
 from judge_engine.transcripts.messages import as_text
 
+ERRORED, NO_OUTPUT = "ended in an error", "holds no output of the model"
+"""Why an attempt is missing, as the index says it."""
+
 _ITEM = ["benchmark", "item_id"]
 _ANSWER = ["model", *_ITEM]
 _ATTEMPT = [*_ANSWER, "attempt"]
@@ -29,7 +32,7 @@ def align(
     allow_unnamed: bool = False,
 ) -> pl.DataFrame:
     """Fully labelled rows, one for each model, item and attempt, in that order."""
-    rows = label(rows, files, settings, notes)
+    rows = label(rows.with_columns(sample_id="item_id", epoch="attempt"), files, settings, notes)
     if not allow_unnamed and (unnamed := rows.filter(model="")).height:
         raise InputError(
             f"{_where(unnamed.row(0, named=True), files)}: the log does not name its model. "
@@ -40,7 +43,8 @@ def align(
     rows = _tell_apart(rows, "model", "settings", ["model", "benchmark"], notes)
     rows = _order_runs(_drop_retried(rows, notes), notes)
     rows = rows.drop("run", "started", "settings", "task_settings")
-    rows = _decide_outcomes(rows, settings.pass_score, notes).drop("score", "errored")
+    rows = _decide_outcomes(rows, settings.pass_score, notes)
+    rows = _mark_missing(rows, settings.keep_errors).drop("score", "errored", "has_output")
     rows = _sorted(rows)
     _refuse_duplicates(rows, files)
     notes += _misfits(rows)
@@ -140,11 +144,22 @@ def _decide_outcomes(rows: pl.DataFrame, pass_score: float | None, notes: list[s
             notes.append(
                 f"Scores in {_some(fractional)} are fractional. Only 1 is correct; see `pass_score`."
             )
-    if errors := rows["errored"].sum():
-        notes.append(
-            f"{errors:,} attempts ended in a sandbox or API error. They count as missing, not wrong."
-        )
     return rows.with_columns(correct=pl.when(~pl.col("errored")).then(pl.coalesce("correct", passed)))
+
+
+def _mark_missing(rows: pl.DataFrame, keep_errors: bool) -> pl.DataFrame:
+    errored, silent = pl.col("errored"), ~pl.col("has_output")
+    why = pl.when(errored & (silent | (not keep_errors))).then(pl.lit(ERRORED))
+    return rows.with_columns(missing=why.when(silent).then(pl.lit(NO_OUTPUT)))
+
+
+def missing_notes(index: pl.DataFrame) -> list[str]:
+    sentences = {
+        ERRORED: "ended in a sandbox or API error. They count as missing, not wrong, and are not judged.",
+        NO_OUTPUT: "hold no output of the model. They count as missing, and are not judged.",
+    }
+    counts = index["missing"].drop_nulls().value_counts().sort("missing")
+    return [f"{count:,} attempts {sentences[why]}" for why, count in counts.rows()]
 
 
 def _sorted(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import hashlib
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -16,16 +16,19 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError, JudgeEngineError, suggest
-from judge_engine.transcripts.alignment import align
+from judge_engine.transcripts.alignment import align, missing_notes
+from judge_engine.transcripts.bodies import decode_body, with_pictures
 from judge_engine.transcripts.discovery import Skipped, find_files
 from judge_engine.transcripts.readers.native import Line
 from judge_engine.transcripts.readers.registry import READERS
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.shards import Job, Row, decode_body, explain, read_blocks, write_entries
+from judge_engine.transcripts.selection import METADATA, field_column, leaves, read_condition
+from judge_engine.transcripts.shards import Job, Row, explain, read_blocks, write_entries
 from judge_engine.transcripts.store import MapFiles, shards_for
 
 _LABELS = ["model", "benchmark", "item_id", "attempt", "domain", "correct"]
 _INDEX = Row._fields[: Row._fields.index("score")]
+_STORED = ["file", "offset", "size", "metadata_size", "pictures_size"]
 _SCHEMA = pl.Schema({**get_type_hints(Row), "correct": bool, "score": float})
 
 
@@ -38,16 +41,30 @@ class Log(NamedTuple):
     models: list[str]
 
 
+class _Shard(NamedTuple):
+    stored: str | bytes
+    log: str | None
+    metadata: dict[str, Any]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
     index: pl.DataFrame
-    """A row per attempt, sorted by model, benchmark, item and attempt."""
-    reading_notes: list[str]
-    """What was decided by a rule, or does not line up."""
+    """A row per attempt, sorted by model, benchmark, item and attempt.
+
+    `missing` is null, or says why the attempt is not to be judged. `images` counts the pictures that it
+    embeds, and `other_media` its other placeholders.
+    """
+    _notes: list[str]
     _locations: pl.DataFrame
-    _shards: Sequence[str | bytes]
+    _shards: Sequence[_Shard]
     logs: list[Log] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def reading_notes(self) -> list[str]:
+        """What was decided by a rule, does not line up, or is missing."""
+        return self._notes + missing_notes(self.index)
 
     @property
     def skipped_notes(self) -> list[str]:
@@ -68,13 +85,28 @@ class Corpus:
         [transcript] = self.load_many([row])
         return transcript
 
-    def load_many(self, rows: Iterable[int]) -> Iterator[Transcript]:
-        """The transcripts in these rows, read one at a time."""
+    def load_many(self, rows: Iterable[int], *, images: bool = True) -> Iterator[Transcript]:
+        """The transcripts in these rows, one at a time. Without `images`, their pictures stay on disk."""
         for number, together in groupby(map(self._locations.row, rows), itemgetter(len(_LABELS))):
-            with _opened(self._shards[number]) as shard:
-                for model, benchmark, item_id, attempt, domain, correct, _, offset, size, _ in together:
+            with _opened(self._shards[number].stored) as shard:
+                for (
+                    model,
+                    benchmark,
+                    item_id,
+                    attempt,
+                    domain,
+                    correct,
+                    _,
+                    offset,
+                    size,
+                    _,
+                    table,
+                    *_,
+                ) in together:
                     shard.seek(offset)
                     body = decode_body(shard.read(size))
+                    if table and images:
+                        body.messages = with_pictures(body.messages, shard.read(table), shard)
                     yield Transcript(
                         model=model,
                         benchmark=benchmark,
@@ -85,8 +117,65 @@ class Corpus:
                         domain=domain,
                         options=body.options,
                         target=body.target,
-                        metadata=body.metadata,
+                        metadata=self._shards[number].metadata | body.metadata,
                     )
+
+    def origins(self, rows: Iterable[int] | None = None) -> pl.DataFrame:
+        """`row, log, sample_id, epoch`: each attempt's file, and the id and number that it has there."""
+        located = self._located(rows)
+        logs = pl.Series("log", [shard.log for shard in self._shards], pl.String).gather(located["file"])
+        return located.select("row", logs, pl.col("sample_id").replace("", None), "epoch")
+
+    def fields(self, names: Sequence[str], rows: Iterable[int] | None = None) -> pl.DataFrame:
+        """`row` and these fields: columns of the index or of `origins`, or paths such as `metadata.env`.
+
+        A path is null where an attempt lacks it, and an error if all do. No message is read.
+        """
+        wanted = pl.Series(rows, dtype=pl.Int64) if rows is not None else self.index["row"]
+        found = pl.concat([self.index[wanted], self.origins(wanted).drop("row")], how="horizontal")
+        paths = [name for name in dict.fromkeys(names) if name not in found.columns]
+        if paths:
+            tops = {part for path in paths for part in (path.removeprefix(METADATA), *path.split(".")[1:2])}
+            held = [(row, {k: each[k] for k in tops & each.keys()}) for row, each in self.metadata(wanted)]
+            for path in paths:
+                column = field_column(path, [each for _, each in held])
+                if column.null_count() == len(column):
+                    self._require(path, found.columns)
+                by_row = pl.DataFrame([pl.Series("row", [row for row, _ in held], pl.Int64), column])
+                found = found.join(by_row.unique("row"), "row", "left", maintain_order="left")
+        return found.select(*dict.fromkeys(["row", *names]))
+
+    def metadata(self, rows: Iterable[int] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each of these rows with its metadata, in the order that is quickest to read."""
+        located = self._located(rows).select("row", *_STORED).sort("file", "offset")
+        for number, together in groupby(located.iter_rows(), itemgetter(1)):
+            stored, _, of_log = self._shards[number]
+            with _opened(stored) as shard:
+                for row, _, offset, size, tail, _ in together:
+                    if tail:
+                        shard.seek(offset + size - tail)
+                    yield row, of_log | msgspec.msgpack.decode(shard.read(tail)) if tail else of_log
+
+    def where(self, condition: str | None) -> "Corpus":
+        """The attempts that meet a SQL condition on their `fields`, or all without one."""
+        if condition is None:
+            return self
+        parsed = read_condition(condition)
+        rows = parsed.select(self.fields(parsed.fields))
+        index = self.index[rows].with_columns(row=pl.int_range(pl.len()))
+        note = f"`where` selects {len(rows):,} of {len(self):,} attempts."
+        return replace(self, index=index, _notes=[*self._notes, note], _locations=self._locations[rows])
+
+    def _located(self, rows: Iterable[int] | None) -> pl.DataFrame:
+        numbered = self._locations.with_columns(self.index["row"])
+        return numbered if rows is None else numbered[pl.Series(rows, dtype=pl.Int64)]
+
+    def _require(self, name: str, columns: list[str]) -> None:
+        known = {path for _, each in self.metadata() for path, _ in leaves(each)}
+        if name not in known:
+            raise InputError(
+                f"No transcript has the field {name!r}. {suggest(name, [*sorted(known), *columns[1:]])}"
+            )
 
     @cached_property
     def digest(self) -> str:
@@ -154,7 +243,8 @@ def open_corpus(
         Log(path, footer.format, *held.get(number, (0, [] if footer.blocks else [footer.model])))
         for number, (path, (_, footer)) in enumerate(logs.items())
     ]
-    return _corpus(rows, notes, [shard for shard, _ in logs.values()], logs=read, skipped=skipped)
+    stored = [_Shard(shard, path, footer.metadata) for path, (shard, footer) in logs.items()]
+    return _corpus(rows, notes, stored, logs=read, skipped=skipped).where(settings.where)
 
 
 def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
@@ -174,12 +264,15 @@ def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
         raise InputError(f"A transcript cannot be stored: {explain(error)}.") from error
     notes: list[str] = []
     rows = _frame((0, block) for block in read_blocks(out, blocks))
-    return _corpus(align(rows, ["transcripts"], ReadSettings(), notes), notes, [out.getvalue()])
+    return _corpus(
+        align(rows, ["transcripts"], ReadSettings(), notes), notes, [_Shard(out.getvalue(), None, {})]
+    )
 
 
-def _corpus(rows: pl.DataFrame, notes: list[str], shards: Sequence[str | bytes], **more: Any) -> Corpus:
-    index = rows.select(pl.int_range(pl.len()).alias("row"), *_INDEX)
-    return Corpus(index, notes, rows.select(*_LABELS, "file", "offset", "size", "body_hash"), shards, **more)
+def _corpus(rows: pl.DataFrame, notes: list[str], shards: Sequence[_Shard], **more: Any) -> Corpus:
+    index = rows.select(pl.int_range(pl.len()).alias("row"), *_INDEX, "missing")
+    locations = rows.select(*_LABELS, *_STORED, "body_hash", "sample_id", "epoch")
+    return Corpus(index, notes, locations, shards, **more)
 
 
 def _frame(blocks: Iterable[tuple[int, list[list[Any]]]]) -> pl.DataFrame:

@@ -86,10 +86,10 @@ def _cut(parts: list[Part], spans: list[Span]) -> list[Part]:
             kept += (part for part, _ in pieces)
             continue
         chars: Counter[Kind] = Counter()
-        first_block: dict[Kind, int] = {}
+        firsts: dict[Kind, Part] = {}
         for part, _ in pieces:
             if not part.is_mark:
                 chars[part.kind] += len(part.text)
-                first_block.setdefault(part.kind, part.block)
-        kept += (Part(first_block[kind], kind, _MARK.format(n), is_mark=True) for kind, n in chars.items())
+                firsts.setdefault(part.kind, part)
+        kept += (firsts[kind].mark(_MARK.format(n)) for kind, n in chars.items())
     return kept

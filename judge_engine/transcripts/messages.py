@@ -1,111 +1,121 @@
-"""Turns from the message lists of OpenAI (Chat and Responses), Anthropic and Inspect, which overlap."""
+"""Turns from a list of messages, in the shape of any of the main APIs, servers and frameworks.
 
-import json
+`read_messages` takes those of OpenAI (Chat, Responses and harmony), Anthropic, Gemini, Bedrock, Ollama,
+Cohere, Inspect, LangChain, Pydantic AI, the AI SDK, OpenTelemetry and the fine-tuning formats, and any mix.
+The tables here name a message's own fields, and `blocks` reads its content. A reader marks a sub-agent's
+messages by adding the key `sub_agent`, with its name.
+"""
+
 import re
-from collections.abc import Iterable, Sequence
-from itertools import filterfalse
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
+from judge_engine.transcripts.blocks import (
+    Call,
+    Piece,
+    Result,
+    Thought,
+    block_text,
+    call_id,
+    call_in,
+    calls_in,
+    error_text,
+    first,
+    is_failure,
+    join,
+    pieces,
+    thought_text,
+)
+from judge_engine.transcripts.blocks import as_text as as_text
+from judge_engine.transcripts.blocks import content_text as content_text
+from judge_engine.transcripts.conversation import Conversation
+from judge_engine.transcripts.media import inline_image
+from judge_engine.transcripts.reasoning import separate
 from judge_engine.transcripts.records import Message, Role, ToolCall
+from judge_engine.transcripts.strays import refuse_strays
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
+Turn = dict[str, Any]
+
+SUB_AGENT = "sub_agent"
+
+_SPEAKERS: dict[Role, str] = {
+    "system": "system developer system-prompt",
+    "user": "user human prompter user-prompt retry-prompt",
+    "assistant": "assistant ai model gpt chatgpt bot chatbot bard bing agent",
+    "tool": "tool function ipython observation environment tool_response function_response function-response"
+    " tool_result toolresult tool-return",
 }
-_MEDIA = {name: name for name in ("image", "audio", "video", "document", "file")} | {"screenshot": "image"}
+_CALLERS = ("function_call", "function-call", "tool_call")
+"""Roles of the fine-tuning formats for a turn whose content is a call."""
+_ROLES: dict[str, Role] = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
+_ROLES |= dict.fromkeys(_CALLERS, "assistant")
+
+_ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
+_CONTENT = ("content", "parts", "contents", "value", "text", "message")
+_REASONING = ("reasoning_content", "reasoning", "thinking", "reasoning_text", "reasoningContent", "tool_plan")
+_REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
+_CALLS = ("tool_calls", "toolCalls", "function_call", "function_calls")
+_READ = frozenset(
+    {*_ROLE_KEYS, *_REASONING, *_REASONING_BLOCKS, *_CALLS, SUB_AGENT}
+    | {
+        "content",
+        "invalid_tool_calls",
+        "refusal",
+        "images",
+        "audio",
+        "tool_call_id",
+        "tool_call",
+        "name",
+        "id",
+    }
+)
+_LANGCHAIN_CLASS = re.compile(r"(?:message)?(?:chunk)?$")
 # Items of the Responses API that steer the service and hold no one's work.
 _HOUSEKEEPING = re.compile(
     r"compaction|item_reference|mcp_(list_tools|approval)|configuration_update|reasoning_deadline|current_time"
 )
-# An opening tag counts only at the start of a line: elsewhere the model is writing about tags.
-_THINKING = re.compile(r"^[ \t]*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
-
-
-class Turn(Struct, gc=False):
-    """A message as a log has it, or an item of the Responses API, which has a `type` in place of a role."""
-
-    role: str = ""
-    content: str | list[dict[str, Any] | str] | dict[str, Any] | None = None
-    reasoning_content: str | None = None
-    reasoning: Any = None
-    reasoning_details: list[dict[str, Any]] | None = None
-    thinking_blocks: list[dict[str, Any]] | None = None
-    reasoning_withheld: bool = False
-    refusal: str | None = None
-    tool_calls: list[dict[str, Any]] | None = None
-    function_call: dict[str, Any] | None = None
-    error: Any = None
-    type: str | None = None
-    name: str | None = None
-    arguments: Any = None
-    input: Any = None
-    action: Any = None
-    actions: Any = None
-    operation: Any = None
-    code: Any = None
-    queries: Any = None
-    output: Any = None
-    outputs: Any = None
-    result: Any = None
-    results: Any = None
-
-
-def as_text(value: object) -> str:
-    """A string as it is, nothing as "", and anything else as JSON."""
-    if isinstance(value, str):
-        return value
-    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def read_messages(turns: Any) -> tuple[Message, ...]:
-    """`turns` is a list of the dictionaries that `Turn`s are made from."""
-    return as_messages(msgspec.convert(turns, list[Turn]))
-
-
-def as_messages(turns: Iterable[Turn]) -> tuple[Message, ...]:
-    messages: list[Message] = []
-    for turn in turns:
-        role, content = _ROLES.get(turn.role) or _ROLES.get(turn.role.lower()), turn.content
-        if role == "assistant":
-            _add_reply(messages, turn)
-        elif role is None:
-            _add_item(messages, turn)
-        elif role == "tool" and turn.error:
-            messages.append(Message(role, content_text(content), error=_error_text(turn.error)))
-        elif isinstance(content, str):
-            messages.append(Message(role, content))
-        elif role != "tool" and isinstance(content, list) and any(map(_is_result, content)):
-            messages += map(_result, filter(_is_result, content))
-            if rest := list(filterfalse(_is_result, content)):
-                messages.append(Message(role, content_text(rest)))
+    """Raises `ValueError` for a message that holds text which has no place in a turn."""
+    if not isinstance(turns, list):
+        raise ValueError(f"the messages are {as_text(turns)[:40]!r}, where a list is needed")
+    conversation = Conversation()
+    for turn in _with_speakers([plain for given in turns for plain in _unwrapped(given)]):
+        conversation.speak_as(turn.get(SUB_AGENT) or "")
+        role, content = _ROLES.get(turn["role"]), turn.get("content")
+        if role is None:
+            _add_item(conversation, turn)
+        elif len(turn) == 2 and isinstance(content, str) and role != "tool":  # Most turns, so read at once.
+            said = reply(content) if role == "assistant" else Message(role, content)
+            conversation.add(said)
         else:
-            messages.append(Message(role, content_text(content)))
-    return tuple(messages)
+            _add_turn(conversation, role, turn)
+    return conversation.messages()
+
+
+def is_message(value: object) -> bool:
+    """Whether this says who speaks, in one of the shapes that `read_messages` takes."""
+    try:
+        return isinstance(value, dict) and (
+            "role" in value
+            or value.get("type") == "function_call"
+            or any(turn["role"] in _ROLES for turn in _unwrapped(value))
+        )
+    except (ValueError, TypeError, AttributeError):
+        return False
 
 
 def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withheld: bool = False) -> Message:
-    """An assistant's turn, with any inline think tags moved into its reasoning."""
-    if "<" in text and "think" in text:
-        thoughts = []
-        before, closed, after = text.partition("</think>")
-        if closed and "<think>" not in before and not before.endswith("`"):
-            thoughts, text = [before], after  # The chat template had opened the tag.
-        thoughts += [found[2] for found in _THINKING.finditer(text)]
-        if thoughts:
-            text = _THINKING.sub("", text).strip()
-            inline = [thought.strip() for thought in thoughts if thought.strip() not in reasoning]
-            reasoning = _join([reasoning, *inline])
+    """An assistant's turn, with any reasoning that is written into its text moved out."""
+    thoughts, text, written = separate(text)
+    if thoughts:
+        reasoning = join([reasoning, *(thought for thought in thoughts if thought not in reasoning)])
     # Beside readable reasoning, ciphertext is only its signature.
-    return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls))
+    return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls) or tuple(written))
 
 
 def as_prompt(messages: Sequence[Message]) -> tuple[Message, ...]:
@@ -113,9 +123,12 @@ def as_prompt(messages: Sequence[Message]) -> tuple[Message, ...]:
     turns = [message for message in messages if message.role != "system"]
     if all(message.role == "user" for message in turns):
         return tuple(messages)
-    text = _join(
+    text = join(
         " ".join(
-            [f"{turn.role.title()}: {turn.text}", *(f"{c.name}({c.arguments})" for c in turn.tool_calls)]
+            [
+                f"{turn.role.title()}: {join([turn.reasoning, turn.text, turn.error])}",
+                *(f"{call.name}({call.arguments})" for call in turn.tool_calls),
+            ]
         )
         for turn in turns
     )
@@ -129,130 +142,216 @@ def with_hidden_reasoning(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(replace(m, reasoning_withheld=True) if m.role == "assistant" else m for m in messages)
 
 
-def content_text(content: object) -> str:
-    """The text of a string or a list of blocks, with placeholders for media."""
-    if not isinstance(content, list):
-        return as_text(content)
-    return _join(map(_block_text, content), "\n")
+def _unwrapped(turn: Any) -> Sequence[Turn]:
+    """A message out of its framework's wrapping, with a `role` in lower case, or "" for an item."""
+    if isinstance(turn, dict) and turn.get("role") in _COMMON_ROLES and "additional_kwargs" not in turn:
+        return (turn,)
+    match turn:
+        case [str(role), content]:
+            return _unwrapped({"role": role, "content": content})
+        case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)}:
+            return _unwrapped({"type": name} | fields | _marked(turn))
+        case {"type": str(kind), "data": {"content": _} as fields}:
+            return _unwrapped({"type": kind} | fields | _marked(turn))
+        case {"additional_kwargs": dict(more)}:  # What LangChain has no field for, or has parsed into one.
+            own = {key: value for key, value in turn.items() if value and key != "additional_kwargs"}
+            return _unwrapped({key: more[key] for key in _READ & more.keys()} | own)
+        case {
+            "kind": "request",
+            "parts": list(parts),
+        }:  # Pydantic AI sends all that is not the model's as one.
+            return [
+                {"role": "tool", "content": [part | {"part_kind": "tool-return", "is_error": True}]}
+                if part["part_kind"] == "retry-prompt" and part.get("tool_name")
+                else part | {"role": part["part_kind"]} | _marked(turn)
+                for part in parts
+            ]
+        case {"kind": "response", "parts": list(parts)}:
+            return [{"role": "assistant", "content": parts} | _marked(turn)]
+        case dict():
+            speaker = first(turn, _ROLE_KEYS)
+            role = as_text(speaker.get("role") if isinstance(speaker, dict) else speaker).lower()
+            kind = _LANGCHAIN_CLASS.sub("", as_text(turn.get("type")).lower(), count=1)
+            if not role and kind in ("human", "ai", "user", "assistant", "system", "tool", "function"):
+                role = kind
+            if role in _CALLERS:
+                rest = {key: value for key, value in turn.items() if key not in _CONTENT}
+                return [rest | {"role": "assistant", "tool_calls": first(turn, _CONTENT)}]
+            return [turn | {"role": role}]
+    raise ValueError(f"a message is {as_text(turn)[:40]!r}, where an object with a role is needed")
 
 
-def _add_reply(messages: list[Message], turn: Turn) -> None:
-    content = turn.content
-    calls: tuple[ToolCall, ...] = ()
-    if turn.tool_calls or turn.function_call:
-        calls = tuple(map(_call, turn.tool_calls or [turn.function_call or {}]))
-    reasoning = turn.reasoning_content or (turn.reasoning if isinstance(turn.reasoning, str) else "")
-    withheld = turn.reasoning_withheld
+_COMMON_ROLES = ("user", "assistant", "tool", "system")
+
+
+def _marked(turn: Turn) -> Turn:
+    return {SUB_AGENT: turn.get(SUB_AGENT)}
+
+
+def _with_speakers(turns: list[Turn]) -> list[Turn]:
+    """Where several agents take the assistant's part, as in a group chat, each turn says whose it is."""
+    names = {as_text(turn["name"]) for turn in turns if turn.get("name") and _is_reply(turn)}
+    if len(names) < 2:
+        return turns
+    named, speaker = [], None
+    for turn in turns:
+        if _ROLES.get(turn["role"]) != "tool":
+            speaker = turn.get("name") if _is_reply(turn) else None
+        named.append(turn | {SUB_AGENT: turn.get(SUB_AGENT) or as_text(speaker)})
+    return named
+
+
+def _is_reply(turn: Turn) -> bool:
+    return _ROLES.get(turn["role"]) == "assistant"
+
+
+def _add_turn(conversation: Conversation, role: Role, turn: Turn) -> None:
+    key = next((key for key in _CONTENT if turn.get(key)), "content")
+    found = [*_content(turn.get(key), role), *_attached(turn)]
+    if role == "assistant":
+        found = _with_own_fields(found, turn)
+    elif role == "tool" and not (found and all(isinstance(piece, Result) for piece in found)):
+        found = [_tool_result(join(map(_written, found), "\n"), turn)]
+    elif role != "tool":
+        found += _calls(turn)  # A simulated user may have tools too.
+    if unread := {name: turn[name] for name in turn.keys() - _READ if name != key and turn[name]}:
+        refuse_strays(unread, f"a message of the {role}", join(map(_written, found)))
+    if role == "assistant":
+        _add_reply(conversation, found)
+        return
+    rest = [piece for piece in found if not isinstance(piece, Result)]
+    for piece in found:
+        if isinstance(piece, Result):
+            conversation.add_result(piece)
+    if rest or not found:
+        conversation.add(Message(role, join(map(_written, rest), "\n")))
+
+
+def _content(content: Any, role: Role) -> Iterable[Piece]:
+    match content:
+        case str():
+            return [content]
+        case list():
+            return pieces(content, strict=role == "assistant")
+        case {"parts": list(parts)}:
+            return _content(parts, role)
+        case {"type": "text", "text": str()}:
+            return [block_text(content)]
+    return [as_text(content)]
+
+
+def _attached(turn: Turn) -> Iterator[str]:
+    """Media beside the content: Ollama's and OpenRouter's pictures, and OpenAI's speech."""
+    for image in turn.get("images") or ():
+        yield block_text(image) if isinstance(image, dict) else inline_image(image)
+    if isinstance(audio := turn.get("audio"), dict):
+        yield join(["[audio]", as_text(audio.get("transcript"))], "\n")
+
+
+def _written(piece: Piece) -> str:
+    """A piece as text, for a turn that has no channel for it."""
+    match piece:
+        case Call(call):
+            return f"{call.name}({call.arguments})"
+        case Result(text, error):
+            return join([text, error], "\n")
+        case Thought(text):
+            return text
+    return piece
+
+
+def _tool_result(text: str, turn: Turn) -> Result:
+    answers = call_id(turn | {"id": None}) or as_text(turn.get("id") if "requestor" in turn else None)
+    name = as_text(first(turn, ("name", "tool_name", "toolName")))
+    if turn.get("error"):
+        return Result(text, error_text(turn["error"]), answers, name)
+    return Result("", text or "error", answers, name) if is_failure(turn) else Result(text, "", answers, name)
+
+
+def _calls(turn: Turn) -> list[Call]:
+    given = next(filter(None, map(turn.get, _CALLS)), [])
+    return [*calls_in(given), *map(call_in, turn.get("invalid_tool_calls") or ())]
+
+
+def _with_own_fields(content: list[Piece], turn: Turn) -> list[Piece]:
+    """A reply's pieces, with the reasoning and the calls that stand beside its content."""
+    said = next(filter(None, map(turn.get, _REASONING)), "")
+    thought = Thought(said if isinstance(said, str) else "", bool(turn.get("reasoning_withheld")))
     # Gateways give the same reasoning twice. The blocks also tell whether it is only a summary.
-    if details := turn.reasoning_details or turn.thinking_blocks:
-        reasoning = _join(map(_thought, details))
-        withheld = not reasoning
-    if isinstance(content, list):
-        messages += _blocks(content, reasoning, calls, withheld)
-    else:
-        messages.append(reply(as_text(content) or turn.refusal or "", reasoning, calls, withheld))
+    if details := next(
+        filter(None, map(turn.get, _REASONING_BLOCKS)), None if isinstance(said, str | bool) else said
+    ):
+        blocks = details if isinstance(details, list) else [details]
+        text = join(thought_text(block) if isinstance(block, dict) else as_text(block) for block in blocks)
+        thought = Thought(text, not text)
+    if turn.get("channel") or turn.get("recipient"):
+        content = _on_channel(content, turn)
+    if (refusal := as_text(turn.get("refusal"))) and refusal not in content:
+        content.append(refusal)
+    if calls := _calls(turn):
+        # LangChain repeats in `tool_calls` the calls of the content.
+        known = {call.id or call.call.name for call in calls}
+        content = [p for p in content if not (isinstance(p, Call) and (p.id or p.call.name) in known)]
+    if thought.text:
+        content = [piece for piece in content if piece != (thought.text, False)]
+    return [thought, *content, *calls]
 
 
-def _blocks(content: list[Any], reasoning: str, calls: Sequence[ToolCall], withheld: bool) -> list[Message]:
+def _on_channel(content: list[Piece], turn: Turn) -> list[Piece]:
+    """In harmony, a message's header says whether its text is reasoning or a call."""
+    text = join(map(_written, content), "\n")
+    if (recipient := turn.get("recipient")) not in (None, "all", "user"):
+        return [Call(ToolCall(recipient.removeprefix("functions."), text))]
+    return [Thought(text)] if turn.get("channel") == "analysis" else content
+
+
+def _add_reply(conversation: Conversation, found: list[Piece]) -> None:
     """One turn, or several where tools ran on the provider's side in the middle of it."""
-    messages: list[Message] = []
-    texts: list[str] = []
-    thoughts = [reasoning]
-    used: list[ToolCall] = []
-    for entry in content:
-        block = {"type": "text", "text": entry} if isinstance(entry, str) else entry
-        kind = block.get("type") or ""
-        if kind in ("thinking", "redacted_thinking", "reasoning"):
-            thought = _thought(block)
-            withheld |= not thought and any(
-                block.get(k) for k in ("redacted", "data", "signature", "summary")
+    has_results = any(isinstance(piece, Result) for piece in found)
+    for is_result, group in groupby(found, lambda piece: isinstance(piece, Result)):
+        texts, thoughts, calls, withheld = [], [], [], False
+        for piece in group:
+            if isinstance(piece, str):
+                texts.append(piece)
+            elif isinstance(piece, Thought):
+                thoughts.append(piece.text)
+                withheld |= piece.withheld
+            elif isinstance(piece, Call):
+                calls.append(piece)
+            else:
+                conversation.add_result(piece)
+        if not is_result and (any(texts) or any(thoughts) or calls or withheld or not has_results):
+            conversation.add(
+                reply(join(texts, "\n"), join(thoughts), [c.call for c in calls], withheld), calls
             )
-            if thought != reasoning:
-                thoughts.append(thought)
-        elif kind.endswith("tool_use") and "result" not in block:
-            used.append(_call(block))
-        elif kind == "tool_use" or _is_result(block):  # Inspect keeps a call and its result in one block.
-            used += [_call(block)] if kind == "tool_use" else []
-            if any(texts) or any(thoughts) or used or withheld:
-                messages.append(reply(_join(texts, "\n"), _join(thoughts), used, withheld))
-            messages.append(_result(block))
-            texts, thoughts, used, withheld = [], [], [], False
-        else:
-            texts.append(_block_text(block))
-    if any(texts) or any(thoughts) or used or calls or withheld or not messages:
-        messages.append(reply(_join(texts, "\n"), _join(thoughts), calls or used, withheld))
-    return messages
 
 
-def _add_item(messages: list[Message], item: Turn) -> None:
-    kind = item.type
-    if item.role or kind is None:
-        raise ValueError(f"a message has the role {item.role!r}; use system, user, assistant or tool")
+def _add_item(conversation: Conversation, item: Turn) -> None:
+    """An item of the Responses API, which has a `type` in place of a role."""
+    kind = item.get("type")
+    if item["role"] or not isinstance(kind, str):
+        raise ValueError(f"a message has the role {item['role']!r}; use system, user, assistant or tool")
+    answers = as_text(item.get("call_id"))
     if kind == "reasoning":
-        thought = content_text(item.content)
-        messages.append(reply("", thought, withheld=not thought))
+        thought = content_text(item.get("content"))
+        conversation.add(reply("", thought, withheld=not thought))
     elif kind.endswith("_output"):
-        messages.append(Message("tool", _block_text(item.result if item.output is None else item.output)))
+        conversation.add_result(Result(block_text(first(item, ("output", "result", "tools"))), id=answers))
     elif kind.endswith("_call") or kind == "program":
-        given = item.arguments or item.input or item.action or item.actions or item.operation or item.code
-        call = ToolCall(item.name or kind, as_text(given or item.queries))
-        if not messages or messages[-1].role != "assistant":
-            messages.append(Message("assistant"))
-        messages[-1] = replace(messages[-1], tool_calls=(*messages[-1].tool_calls, call))
+        given = map(
+            item.get,
+            ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt"),
+        )
+        conversation.add_call(
+            Call(
+                ToolCall(item.get("name") or kind, as_text(next(filter(None, given), item.get("queries")))),
+                answers,
+            )
+        )
         # A tool that runs on the provider's side has its result in the same item. `result` is an image.
-        output = item.output or item.outputs or item.results or (item.result and "[image]")
-        if output or item.error:
-            messages.append(Message("tool", _block_text(output), error=_error_text(item.error)))
+        output = next(filter(None, map(item.get, ("output", "outputs", "results"))), None)
+        output = output or (item.get("result") and inline_image(item["result"]))
+        if output or item.get("error"):
+            conversation.add_result(Result(block_text(output), error_text(item.get("error")), answers))
     elif not _HOUSEKEEPING.match(kind):
         raise ValueError(f"a message of type {kind!r} has no role")
-
-
-def _thought(block: dict[str, Any]) -> str:
-    """A block's reasoning, or "" where it holds only ciphertext or a summary."""
-    if block.get("redacted"):
-        return ""
-    return content_text(block.get("thinking") or block.get("reasoning") or block.get("text"))
-
-
-def _call(call: dict[str, Any]) -> ToolCall:
-    inner = call.get("function") or call.get("custom") or call.get("name")
-    name, fields = (inner.get("name"), inner) if isinstance(inner, dict) else (inner, call)
-    if name is None:
-        raise ValueError("a tool call has no name")
-    return ToolCall(as_text(name), as_text(fields.get("arguments", fields.get("input", fields.get("args")))))
-
-
-def _is_result(block: object) -> bool:
-    return isinstance(block, dict) and str(block.get("type")).endswith("tool_result")
-
-
-def _result(block: Any) -> Message:
-    text = _block_text(block.get("content", block.get("result")))
-    if block.get("is_error"):
-        return Message("tool", error=text or "error")
-    return Message("tool", text, error=_error_text(block.get("error")))
-
-
-def _error_text(error: Any) -> str:
-    return as_text(error.get("message", error) if isinstance(error, dict) else error)
-
-
-def _block_text(block: Any) -> str:
-    if not isinstance(block, dict):
-        return content_text(block)
-    kind = str(block.get("type"))
-    for word, medium in _MEDIA.items():
-        if word in kind:
-            return f"[{medium}]"
-    if kind in ("data", "compaction"):  # Opaque state that a provider wants back.
-        return ""
-    if "stdout" in block:
-        return _join([as_text(block["stdout"]), as_text(block.get("stderr"))], "\n")
-    for key in ("text", "refusal", "logs", "content"):
-        if key in block:
-            return _block_text(block[key])
-    return as_text({key: value for key, value in block.items() if not key.startswith("encrypted")})
-
-
-def _join(parts: Iterable[str], separator: str = "\n\n") -> str:
-    return separator.join(filter(None, parts))

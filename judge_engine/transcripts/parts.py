@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from judge_engine.transcripts.records import Message, ToolCall
 
-Kind = Literal["system", "task", "own_task", "user", "reasoning", "message", "call", "output", "error"]
+Kind = Literal[
+    "system", "task", "own_task", "user", "reasoning", "message", "call", "output", "error", "instructions"
+]
 Span = tuple[int, int]
 """A start and an end, counted in the characters of all parts together, marks left out."""
 
@@ -23,6 +26,8 @@ LABELS: dict[Kind, str] = {
     "output": "[tool output]",
     "error": "[tool error]",
 }
+SUB_AGENT_LABEL = "[sub-agent "
+"""How the label of a sub-agent's part starts, as in `[sub-agent coder: assistant tool call]`."""
 CONTEXT: frozenset[Kind] = frozenset({"system", "task", "own_task"})
 """What the model was given. No view touches it."""
 
@@ -44,44 +49,55 @@ class Part(Struct, frozen=True, gc=False):
     text: str
     is_mark: bool = False
     """The text is ours, and stands where something was left out."""
+    agent: str = ""
+
+    def mark(self, text: str) -> "Part":
+        """Our own words, under this part's label."""
+        return replace(self, text=text, is_mark=True)
 
 
 def opening_length(messages: Sequence[Message]) -> int:
     """How many messages set the task, before the model's first turn."""
     for position, message in enumerate(messages):
-        if message.role not in ("system", "user"):
+        if message.role not in ("system", "user") or message.agent:
             return position
     return len(messages)
 
 
 def split(messages: Sequence[Message], *, whole: bool = False) -> list[Part]:
     """One part for each block that is not blank. System and opening messages come only with `whole`."""
-    blocks: list[tuple[Kind, str]] = []
-    opening = opening_length(messages)
+    parts: list[Part] = []
+    opening, block = opening_length(messages), 0
     for position, message in enumerate(messages):
-        role, text = message.role, message.text
-        if role == "assistant":
-            if message.reasoning:
-                blocks.append(("reasoning", message.reasoning))
-            if "<" in text or (message.tool_calls and "{" in text):
-                blocks += _prose_and_written_calls(text, message.tool_calls)
-            else:
-                blocks.append(("message", text))
-            for call in message.tool_calls:
-                blocks.append(("call", f"{call.name}({call.arguments})"))
-        elif role == "tool" and message.error:
-            blocks += [("output", "" if text == message.error else text), ("error", message.error)]
-        elif role == "tool":
-            blocks.append(("output", text or "(empty)"))
-        elif role == "user" and position >= opening:
-            blocks.append(("user", text))
-        elif whole:
-            blocks.append(("system" if role == "system" else "task", text))
-    return [
-        Part(block, kind, text.replace("\0", "␀") if "\0" in text else text)
-        for block, (kind, raw) in enumerate(blocks)
-        if (text := raw.strip())
-    ]
+        for kind, raw in _blocks(message, opens=position < opening, whole=whole):
+            if text := raw.strip():
+                parts.append(Part(block, kind, text.replace("\0", "␀"), agent=message.agent))
+            block += 1
+    return parts
+
+
+def _blocks(message: Message, *, opens: bool, whole: bool) -> Iterator[tuple[Kind, str]]:
+    role, text = message.role, message.text
+    if role == "assistant":
+        if message.reasoning:
+            yield "reasoning", message.reasoning
+        if "<" in text or (message.tool_calls and "{" in text):
+            yield from _prose_and_written_calls(text, message.tool_calls)
+        else:
+            yield "message", text
+        for call in message.tool_calls:
+            yield "call", f"{call.name}({call.arguments})"
+    elif role == "tool" and message.error:
+        yield "output", "" if text == message.error else text
+        yield "error", message.error
+    elif role == "tool":
+        yield "output", text or "(empty)"
+    elif message.agent:
+        yield "instructions" if role == "system" else "user", text
+    elif role == "user" and not opens:
+        yield "user", text
+    elif whole:
+        yield "system" if role == "system" else "task", text
 
 
 def _prose_and_written_calls(text: str, calls: Sequence[ToolCall]) -> Iterator[tuple[Kind, str]]:
@@ -111,9 +127,15 @@ def join(parts: Iterable[Part]) -> str:
     for part in parts:
         if part.block != block:
             block = part.block
-            pieces += ("\n\n", LABELS[part.kind], "\n")
+            pieces += ("\n\n", _label(part), "\n")
         pieces.append(part.text)
     return "".join(pieces[1:])
+
+
+def _label(part: Part) -> str:
+    if not part.agent:
+        return LABELS[part.kind]
+    return f"{SUB_AGENT_LABEL}{part.agent}: {LABELS.get(part.kind, '[instructions]')[1:]}"
 
 
 def size(parts: Iterable[Part]) -> int:
@@ -133,7 +155,7 @@ def slices(parts: Iterable[Part], spans: Iterable[Span]) -> Iterator[tuple[Part,
         while offset < end:
             inside = span if span and span[0] <= offset else None
             stop = min(end, inside[1] if inside else span[0] if span else end)
-            yield Part(part.block, part.kind, part.text[offset - start : stop - start]), inside
+            yield replace(part, text=part.text[offset - start : stop - start]), inside
             offset = stop
             if inside and offset == inside[1]:
                 span = next(pending, None)

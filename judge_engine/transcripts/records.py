@@ -12,6 +12,18 @@ class ToolCall(Struct, frozen=True, gc=False):
     arguments: str
 
 
+class Image(Struct, frozen=True, gc=False):
+    """A picture that the log embeds."""
+
+    at: int
+    """Where its placeholder starts in the text."""
+    media_type: str
+    """PNG, JPEG, GIF or WebP, as in `image/png`."""
+    digest: str
+    """The SHA-256 of `data`."""
+    data: bytes
+
+
 class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """One turn. Media stand in `text` as placeholders, and a tool's output is a turn of its own."""
 
@@ -23,6 +35,9 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     tool_calls: tuple[ToolCall, ...] = ()
     error: str = ""
     """What went wrong in a tool's turn."""
+    agent: str = ""
+    """The sub-agent in whose conversation this turn stands. Its system turns are its instructions."""
+    images: tuple[Image, ...] = ()
 
 
 class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -4,17 +4,20 @@ import re
 from string import ascii_uppercase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from judge_engine.transcripts.cuts import cut_to_fit
 from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeting
-from judge_engine.transcripts.parts import LABELS, Part, join, opening_length, size, split
-from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.media import mark_images, place_images
+from judge_engine.transcripts.parts import LABELS, SUB_AGENT_LABEL, Part, join, opening_length, size, split
+from judge_engine.transcripts.records import Image, Transcript
 from judge_engine.transcripts.tokens import is_within
 from judge_engine.transcripts.views import FULL, View
 
 _BOUNDARY = "\n\0\n"  # No part holds a NUL, and no masking rule reads past this.
+_NOT_IN_A_NAME = re.compile(r"[\s\[\]:\0]+")
 _FORGED_LABEL = re.compile(
-    rf"\[(?<![^\n]\[)(?={'|'.join(re.escape(label[1:]) for label in LABELS.values())})"
+    rf"\[(?<![^\n]\[)(?={'|'.join(re.escape(label[1:]) for label in (*LABELS.values(), SUB_AGENT_LABEL))})"
 )
 
 
@@ -26,6 +29,8 @@ class Rendered(Struct, frozen=True, gc=False):
     """Characters of the full view before any cut, without labels."""
     content_chars: int
     """Characters of the transcript in `text`, without labels, marks or a restated task."""
+    images: tuple[Image, ...] = ()
+    """If asked for, the pictures that `text` still shows, each `at` its placeholder."""
 
 
 def statement(transcript: Transcript) -> str:
@@ -40,15 +45,17 @@ def render(
     max_tokens: int | None = None,
     whole: bool = False,
     shown_task: str | None = None,
+    images: bool = False,
 ) -> Rendered:
     """Mask the transcript, cut it to `max_tokens`, and then take the view.
 
     `whole` keeps the system and opening messages. `shown_task` is the statement that the judge reads above
     this transcript: lines that this model saw otherwise, such as shuffled options, are put first. Without
-    it, the options always are.
+    it, the options always are. `images` also finds where each embedded picture stands in the text.
     """
     task = _task(transcript)
-    parts = _masked(view.base(split(transcript.messages, whole=whole)), transcript.model, task)
+    messages, pictures = mark_images(transcript.messages) if images else (transcript.messages, [])
+    parts = _masked(view.base(split(messages, whole=whole)), transcript.model, task)
     if own_task := _own_task(transcript, task, shown_task):
         own_task = _quote_labels(mask(own_task, transcript.model, shown_task or task))
         parts.insert(0, Part(-1, "own_task", own_task))
@@ -56,27 +63,34 @@ def render(
     if max_tokens is None or is_within(text, max_tokens):
         cut_chars = 0
         if view.action == "full":
-            return Rendered(text, 0, full_chars, full_chars - len(own_task))
+            text, shown = place_images(text, pictures)
+            return Rendered(text, 0, full_chars, full_chars - len(own_task), shown)
     else:
         parts = cut_to_fit(parts, max_tokens)
         cut_chars = full_chars - size(parts)
     parts = view.apply(parts)
     if view.has_gaps and max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)  # An ellipsis can outweigh the few letters that it replaces.
-    return Rendered(join(parts), cut_chars, full_chars, size(p for p in parts if p.kind != "own_task"))
+    text, shown = place_images(join(parts), pictures)
+    return Rendered(text, cut_chars, full_chars, size(p for p in parts if p.kind != "own_task"), shown)
 
 
 def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
     """Mask all parts in one pass, before any cut can divide a secret. The task keeps its names."""
+    if agents := {part.agent for part in parts if part.agent}:
+        names = {
+            name: _NOT_IN_A_NAME.sub(" ", mask(name, model, task)).strip()[:80] or "unnamed"
+            for name in agents
+        }
+        parts = [replace(part, agent=names.get(part.agent, "")) for part in parts]
     text = _BOUNDARY.join([part.text for part in parts])
     masked = _quote_labels(mask(text, model, task))
     if masked == text:
         return parts
     return [
-        Part(
-            part.block,
-            part.kind,
-            _quote_labels(mask_credentials(mask_greeting(part.text))) if part.kind == "task" else new,
+        replace(
+            part,
+            text=_quote_labels(mask_credentials(mask_greeting(part.text))) if part.kind == "task" else new,
         )
         for part, new in zip(parts, masked.split(_BOUNDARY), strict=True)
     ]

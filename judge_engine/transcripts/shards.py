@@ -12,26 +12,25 @@ from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
 from judge_engine.io.compression import DAMAGED
+from judge_engine.transcripts.bodies import Body, Pictures, decode_body, pack
+from judge_engine.transcripts.media import (
+    count_placeholders,
+    may_hold_media,
+    with_placeholders,
+    without_media,
+)
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.registry import Reader
-from judge_engine.transcripts.records import Message, Transcript
+from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp
+from judge_engine.transcripts.strays import ignoring
 
 _BLOCK_ROWS = 8192
-_encode = msgspec.msgpack.Encoder(enc_hook=str).encode
-
-
-class Body(Struct, array_like=True):
-    """The part of a transcript that stays on disk. Its labels are in the index, where settings apply."""
-
-    messages: tuple[Message, ...]
-    options: tuple[str, ...]
-    target: str
-    metadata: dict[str, Any]
 
 
 class Row(NamedTuple):
@@ -48,8 +47,13 @@ class Row(NamedTuple):
     tool_calls: int
     n_options: int
     reasoning_withheld: bool
+    images: int
+    """Pictures that the log embeds."""
+    other_media: int
+    """Placeholders with nothing behind them: addresses, sound, video and documents."""
     score: float | None
     errored: bool
+    has_output: bool
     run: str
     started: str
     settings: str
@@ -59,9 +63,8 @@ class Row(NamedTuple):
     body_hash: int
     offset: int
     size: int
-
-
-decode_body = msgspec.msgpack.Decoder(Body).decode
+    metadata_size: int
+    pictures_size: int
 
 
 class Footer(Struct):
@@ -73,6 +76,7 @@ class Footer(Struct):
     notes: list[str] = []
     absorbed: list[str] = []
     blocks: list[tuple[int, int]] = []
+    metadata: dict[str, Any] = {}
 
 
 class Job(NamedTuple):
@@ -91,8 +95,9 @@ def parse(job: Job, out: IO[bytes]) -> None:
         if reader is None:
             raise NotALogError("not a log in a known format" if source.head.strip() else "empty")
         footer.format = reader.name
-        entries = reader.read(source, job.settings)
-        footer.blocks = write_entries(((entry, source.place) for entry in entries), out)
+        with ignoring(job.settings.ignore_fields):
+            entries = reader.read(source, job.settings)
+            footer.blocks = write_entries(((entry, source.place) for entry in entries), out)
     except NotALogError as reason:
         footer.skipped = str(reason)
     except (*_MISSHAPEN, *_DAMAGED, RecursionError, OSError) as error:
@@ -101,7 +106,7 @@ def parse(job: Job, out: IO[bytes]) -> None:
             f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
         ) from error
     footer.stamps, footer.notes, footer.absorbed = source.stamps, list(source.notes), source.absorbed
-    footer.model = str(source.model)
+    footer.model, footer.metadata = str(source.model), msgspec.msgpack.decode(pack(source.metadata))
     # Through JSON's escapes, which can spell a file name that is not UTF-8.
     tail = json.dumps(msgspec.to_builtins(footer)).encode()
     out.write(tail + len(tail).to_bytes(8))
@@ -142,28 +147,38 @@ def write_entries(entries: Iterable[tuple[Entry | Transcript, str]], out: IO[byt
     """Write entries, each with its place in the log, and return the offset and size of each block."""
     blocks: list[tuple[int, int]] = []
     rows: list[Row] = []
-    offset = 0
+    pictures = Pictures(out)
 
-    def flush() -> int:
-        blocks.append((offset, out.write(_pack(rows))))
+    def flush() -> None:
+        blocks.append((out.tell(), out.write(pack(rows))))
         rows.clear()
-        return sum(blocks[-1])
 
     for given, place in entries:
-        entry = given if isinstance(given, Entry) else Entry(given)
-        transcript = entry.transcript
-        if transcript.metadata:
-            _check_nesting(transcript.metadata)
-        body = _pack(Body(transcript.messages, transcript.options, transcript.target, transcript.metadata))
-        # Readers pass on what the log holds. A value of the wrong type must fail here, where it has a place.
-        decode_body(body)
-        rows.append(_row(entry, place, body, offset))
-        offset += out.write(body)
+        rows.append(_write(given if isinstance(given, Entry) else Entry(given), place, out, pictures))
         if len(rows) == _BLOCK_ROWS:
-            offset = flush()
+            flush()
     if rows:
         flush()
     return blocks
+
+
+def _write(entry: Entry, place: str, out: IO[bytes], pictures: Pictures) -> Row:
+    transcript = entry.transcript
+    if transcript.metadata:
+        _check_nesting(transcript.metadata)
+    packed = pack(Body(transcript.messages, transcript.options, transcript.target, transcript.metadata))
+    # Readers pass on what the log holds. A value of the wrong type must fail here, where it has a place.
+    body, table = decode_body(packed), b""
+    metadata_size = len(pack(body.metadata)) if body.metadata else 0
+    if may_hold_media(packed) or any(message.images for message in body.messages):
+        body.messages = tuple(map(without_media, body.messages))
+        body.options = tuple(map(with_placeholders, body.options))
+        table = pictures.write(body.messages)
+        packed = pack(replace(body, messages=tuple(replace(m, images=()) for m in body.messages)))
+    offset = out.tell()
+    out.write(packed)
+    out.write(table)
+    return _row(entry, body, place, _hash(packed), offset, len(packed), metadata_size, len(table))
 
 
 def read_footer(file: IO[bytes]) -> Footer:
@@ -179,14 +194,19 @@ def read_blocks(file: IO[bytes], blocks: Iterable[tuple[int, int]]) -> Iterator[
         yield msgspec.msgpack.decode(file.read(size))
 
 
-def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
+def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
     transcript = entry.transcript
-    reasoning = prose = call_chars = outputs = calls = 0
-    withheld = replied = False
+    reasoning = prose = call_chars = outputs = calls = images = media = 0
+    withheld = replied = has_output = False
     opening = []
-    for message in transcript.messages:
+    for message in body.messages:
+        images += len(message.images)
+        media += count_placeholders(message.text)
         if message.role == "assistant":
             replied = True
+            has_output = has_output or bool(
+                message.tool_calls or message.text.strip() or message.reasoning.strip()
+            )
             reasoning += len(message.reasoning)
             prose += len(message.text)
             withheld |= message.reasoning_withheld
@@ -198,7 +218,7 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
         elif message.role == "user" and not replied:
             opening.append(message.text)
     # With no reply at all, what follows the first message is the harness complaining.
-    question = entry.question or "".join(opening if replied else opening[:1])
+    question = with_placeholders(entry.question) or "".join(opening if replied else opening[:1])
     fields = (
         transcript.model,
         transcript.benchmark,
@@ -213,17 +233,18 @@ def _row(entry: Entry, place: str, body: bytes, offset: int) -> Row:
         calls,
         len(transcript.options),
         withheld,
+        images,
+        max(media - images, 0),
         entry.score,
         entry.errored,
+        has_output,
         entry.run,
         entry.started,
         _canonical(entry.settings),
         _canonical(entry.task_settings),
         place,
         _hash(question.encode(errors="replace").translate(None, b" \t\r\n")),
-        _hash(body),
-        offset,
-        len(body),
+        *stored,
     )
     return msgspec.convert(fields, Row)
 
@@ -234,28 +255,6 @@ def _canonical(settings: Mapping[str, Any]) -> str:
 
 def _hash(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1
-
-
-def _pack(value: object) -> bytes:
-    try:
-        return _encode(value)
-    except (UnicodeEncodeError, OverflowError):
-        return _encode(_mend(msgspec.to_builtins(value, enc_hook=str)))
-
-
-def _mend(value: Any) -> Any:
-    """Lone surrogates become U+FFFD, and integers past 64 bits become text."""
-    match value:
-        case str():
-            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        case int() if not -(2**63) <= value < 2**64:
-            return str(value)
-        case list() | tuple():
-            return [_mend(part) for part in value]
-        case dict():
-            return {_mend(key): _mend(part) for key, part in value.items()}
-        case _:
-            return value
 
 
 def _check_nesting(value: dict[str, Any]) -> None:

@@ -43,6 +43,8 @@ class Source:
         """Where reading has got to, such as `line 7`."""
         self.model = ""
         """The model in the header, for a log that may hold no attempt."""
+        self.metadata: dict[str, Any] = {}
+        """What the header says of every attempt in the log. An attempt's own metadata overrides it."""
         self.notes: dict[str, None] = {}
         self.stamps = {str(path): stamp(path)}
         """Every file that the result depends on, as it was before it was read."""

@@ -25,10 +25,14 @@ _DAY_S = 86_400
 _UNUSED_S = 30 * _DAY_S
 _POOL_BYTES = 48 << 20
 """Less work than this is done sooner than workers start."""
-_PARSE_SETTINGS = {"format", "columns", "scorer", "filter"}
+_PARSE_SETTINGS = {"format", "columns", "scorer", "filter", "ignore_fields"}
 _PARSING_CODE = [
     *("io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/readers/*.py"),
-    *(f"transcripts/{name}.py" for name in ("decoding", "messages", "records", "shards", "source")),
+    *(
+        f"transcripts/{name}.py"
+        for name in ("blocks", "bodies", "conversation", "decoding", "media", "messages")
+    ),
+    *(f"transcripts/{name}.py" for name in ("reasoning", "records", "shards", "source", "strays")),
 ]
 
 

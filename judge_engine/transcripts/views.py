@@ -106,9 +106,9 @@ def _omit(parts: list[Part], spans: Iterable[Span]) -> list[Part]:
     for part, span in slices(parts, spans):
         if span is None:
             if in_gap:
-                kept.append(Part(part.block, part.kind, GAP, is_mark=True))
+                kept.append(part.mark(GAP))
             kept.append(part)
         in_gap = span is not None
     if in_gap and kept:
-        kept.append(Part(kept[-1].block, kept[-1].kind, GAP, is_mark=True))
+        kept.append(kept[-1].mark(GAP))
     return kept

@@ -29,7 +29,7 @@ def simulated_index():
     )
     correct = ABILITY[:, None] + rng.logistic(size=(15, 400)) > rng.normal(0, 1.5, 400)
     attempts = pl.DataFrame({"model": NAMES}).join(items, how="cross", maintain_order="left_right")
-    return attempts.with_columns(attempt=1, domain=pl.lit(""), correct=correct.ravel())
+    return attempts.with_columns(attempt=1, domain=pl.lit(""), missing=None, correct=correct.ravel())
 
 
 def table(**columns):

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import Turn, as_messages, as_text
+from judge_engine.transcripts.messages import Turn, as_text, read_messages
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
 
@@ -20,7 +20,7 @@ class Line(Struct, gc=False):
     model: Name
     benchmark: Name
     item_id: Name | int
-    messages: list[Turn]
+    messages: list[Turn | list[Any]]
     correct: bool | Literal[0, 1] | None = None
     attempt: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
     domain: str | None = None
@@ -34,7 +34,7 @@ class Line(Struct, gc=False):
             model=self.model,
             benchmark=self.benchmark,
             item_id=str(self.item_id),
-            messages=as_messages(self.messages),
+            messages=read_messages(self.messages),
             correct=None if self.correct is None else bool(self.correct),
             attempt=1 if self.attempt is None else self.attempt,
             domain=self.domain or "",

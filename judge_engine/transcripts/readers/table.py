@@ -18,6 +18,7 @@ from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import (
     as_text,
     content_text,
+    is_message,
     read_messages,
     reply,
     with_hidden_reasoning,
@@ -172,7 +173,7 @@ def _is_conversation(value: Any) -> bool:
     if isinstance(value, str):
         return bool(re.match(r"""\s*\[\s*\{.*?["']role["']""", value, re.DOTALL))
     turns = value if isinstance(value, list) else ()
-    return any(isinstance(t, dict) and ("role" in t or t.get("type") == "function_call") for t in turns)
+    return any(map(is_message, turns))
 
 
 def _parsed(value: Any) -> Any:

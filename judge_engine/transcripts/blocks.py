@@ -1,0 +1,302 @@
+"""The blocks of a message's content, as each API and framework spells them.
+
+A block says what it is in its `type`. Those of Gemini and Bedrock say it by their one key instead.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from judge_engine.transcripts.decoding import decode
+from judge_engine.transcripts.media import inline_image
+from judge_engine.transcripts.records import ToolCall
+from judge_engine.transcripts.strays import is_bookkeeping, refuse_strays, texts_in
+
+Block = dict[str, Any]
+
+
+class Thought(NamedTuple):
+    text: str
+    withheld: bool = False
+
+
+class Call(NamedTuple):
+    call: ToolCall
+    id: str = ""
+
+
+class Result(NamedTuple):
+    text: str
+    error: str = ""
+    id: str = ""
+    name: str = ""
+
+
+Piece = str | Thought | Call | Result
+
+_MEDIA = {name: name for name in ("image", "audio", "video", "document", "file")} | {"screenshot": "image"}
+_MEDIUM = re.compile(rf"(?<![a-z])({'|'.join(_MEDIA)})(?![a-z])")
+_PAYLOADS = (
+    *("source", "image_url", "imageUrl", "input_audio", "audio_url", "video_url", "document_url", *_MEDIA),
+    *("data", "base64", "bytes", "file_data", "url", "uri", "file_url", "file_id", "content", "value"),
+)
+_TEXT_KEYS = ("text", "refusal", "logs", "content", "value", "json")
+_CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+_ARGUMENTS = ("arguments", "input", "args", "parameters")
+_OUTPUTS = ("content", "result", "response", "output", "value", "server_tool_call_response")
+
+
+def as_text(value: object) -> str:
+    """A string as it is, nothing as "", and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def join(texts: Iterable[str], separator: str = "\n\n") -> str:
+    return separator.join(filter(None, texts))
+
+
+def first(fields: Block, keys: Iterable[str]) -> Any:
+    for key in keys:
+        if (value := fields.get(key)) is not None:
+            return value
+    return None
+
+
+def content_text(content: object) -> str:
+    """The text of a string or a list of blocks. Data that is no block is shown as JSON."""
+    if not isinstance(content, list):
+        return as_text(content)
+    return join(map(block_text, content), "\n")
+
+
+def pieces(content: Iterable[Any], *, strict: bool = False) -> Iterator[Piece]:
+    """With `strict`, an unknown block that holds text is an error: it could be reasoning or a call."""
+    for block in content:
+        if not isinstance(block, dict):
+            yield content_text(block)
+            continue
+        kind, fields = _kind(block)
+        if read := _SHAPES.get(kind) or _by_ending(kind):
+            yield from read(fields)
+            continue
+        if strict and kind and kind not in _PLAIN and not _medium(block) and first(block, _TEXT_KEYS) is None:
+            refuse_strays(block, f"a block of type {kind!r}")
+        yield block_text(block)
+
+
+def block_text(block: Any) -> str:
+    if not isinstance(block, dict):
+        return content_text(block)
+    kind, fields = _kind(block)
+    if kind in _OPAQUE and (kind != "data" or len(block) <= 3):
+        return ""
+    if medium := _medium(block):
+        return _media_text(medium, fields)
+    if "stdout" in block:
+        return join([as_text(block["stdout"]), as_text(block.get("stderr"))], "\n")
+    for key in _TEXT_KEYS:
+        if key in block and _is_only(key, block):
+            return as_text(block[key]) if key == "json" or kind == "json" else block_text(block[key])
+    return as_text({key: value for key, value in block.items() if not key.startswith("encrypted")})
+
+
+def _is_only(key: str, block: Block) -> bool:
+    """Whether nothing is lost by showing one field for the block. A tool's data has no `type`, as a rule."""
+    rest = [value for name, value in block.items() if name != key and not is_bookkeeping(name)]
+    return not any(texts_in(rest)) if "type" in block else all(value is None for value in rest)
+
+
+def _kind(block: Block) -> tuple[str, Block]:
+    """What a block is, and its fields."""
+    if isinstance(kind := block.get("type") or block.get("part_kind"), str):
+        return kind, block
+    if block.get("thought") is True:
+        return "thought", block
+    for key, fields in block.items():
+        if isinstance(fields, dict) and key in _KEYED:
+            return _KEYED[key], fields
+    return "", block
+
+
+def _medium(block: Block) -> str:
+    kind, fields = _kind(block)
+    if kind in ("blob", "uri", "binary", "media") or (kind == "file" and "image" in _media_type(fields)):
+        found = _MEDIUM.search(_media_type(fields))
+        return found[1] if found else "file"
+    found = _MEDIUM.search(kind)
+    # A tool may list things of the type "file". A medium has its data or address, or else nothing to say.
+    if found and (first(fields, _PAYLOADS) is not None or not any(texts_in(_own(fields)))):
+        return _MEDIA[found[1]]
+    return ""
+
+
+def _own(fields: Block) -> list[Any]:
+    return [value for key, value in fields.items() if key == "name" or not is_bookkeeping(key)]
+
+
+def _media_type(fields: Block) -> str:
+    return as_text(first(fields, ("modality", "mime_type", "mimeType", "media_type", "mediaType")))
+
+
+def _media_text(medium: str, fields: Block) -> str:
+    """A placeholder, with any text that the medium is or comes with."""
+    payload: Any = fields
+    written = [as_text(fields.get(key)) for key in ("context", "transcript")]
+    while isinstance(payload, dict):
+        if (
+            payload.get("type") in ("text", "content")
+            or payload.get("text")
+            or payload.get("source_type") == "text"
+        ):
+            written = [
+                as_text(fields.get("title")),
+                *written,
+                content_text(first(payload, ("text", "data", "content"))),
+            ]
+            break
+        payload = first(payload, _PAYLOADS)
+    else:
+        # What a tool calls a file's content is text, unless the block says how it is encoded.
+        if medium in ("file", "document") and payload is fields.get("content") and not _media_type(fields):
+            return as_text(fields) if payload else f"[{medium}]"
+    return join([inline_image(payload) if medium == "image" else f"[{medium}]", *written], "\n")
+
+
+def thought_text(block: Block) -> str:
+    """A block's reasoning, or "" where it holds only ciphertext or a summary."""
+    if block.get("redacted"):
+        return ""
+    said = (block.get(key) for key in ("thinking", "reasoning", "text", "content", "value", "reasoningText"))
+    return block_text(next(filter(None, said), None))
+
+
+def _thought(block: Block) -> Iterator[Piece]:
+    text = thought_text(block)
+    hidden = ("redacted", "data", "signature", "summary", "encrypted_content", "redactedContent")
+    yield Thought(text, not text and any(map(block.get, hidden)))
+
+
+def call_in(fields: Any) -> Call:
+    """A call, from an entry of `tool_calls` or a block."""
+    given = call_id(fields)
+    inner = first(fields, ("function", "custom", "server_tool_call", "name", "toolName", "tool_name"))
+    if isinstance(inner, dict):
+        inner, fields = inner.get("name") or fields.get("name"), inner
+    if inner is None:
+        raise ValueError("a tool call has no name")
+    arguments = first(fields, _ARGUMENTS)
+    if arguments is None:
+        arguments = {k: v for k, v in fields.items() if v and not is_bookkeeping(k) and v != inner} or None
+    return Call(ToolCall(as_text(inner), as_text(arguments)), given)
+
+
+def calls_in(written: Any) -> list[Call]:
+    """Calls as the fine-tuning formats write them: one or a list, often as JSON in a string."""
+    if isinstance(written, str):
+        with suppress(ValueError):
+            return calls_in(decode(written))
+        name = re.match(r"\s*([\w.]+)\(", written)
+        return [Call(ToolCall(name[1] if name else "call", written))]
+    return [call_in(each) for each in (written if isinstance(written, list) else [written])]
+
+
+def call_id(fields: Block) -> str:
+    return as_text(first(fields, _CALL_IDS))
+
+
+def _call(block: Block) -> Iterator[Piece]:
+    yield from calls_in(block.get("value") or block.get("tool_call") or block)
+    if "result" in block:  # Inspect keeps a call that the provider ran and its result in one block.
+        yield from _result(block)
+
+
+def _result(block: Block) -> Iterator[Piece]:
+    output = first(block, _OUTPUTS)
+    text = join([block_text(output), content_text(block.get("parts"))], "\n")
+    name = as_text(first(block, ("name", "toolName", "tool_name")))
+    if is_failure(block) or (isinstance(output, dict) and output.get("type") in ("error-text", "error-json")):
+        yield Result("", text or "error", call_id(block), name)
+    else:
+        yield Result(text, error_text(block.get("error")), call_id(block), name)
+
+
+def is_failure(fields: Block) -> bool:
+    return bool(fields.get("is_error") or fields.get("isError")) or fields.get("status") == "error"
+
+
+def error_text(error: Any) -> str:
+    return as_text(error.get("message", error) if isinstance(error, dict) else error)
+
+
+def _code(block: Block) -> Iterator[Piece]:
+    yield Call(ToolCall("code_execution", as_text(block.get("code"))))
+
+
+def _code_result(block: Block) -> Iterator[Piece]:
+    failed = block.get("outcome") not in (None, "OUTCOME_OK")
+    yield Result(as_text(block.get("output")), block["outcome"] if failed else "")
+
+
+def _invocation(block: Block) -> Iterator[Piece]:
+    """The AI SDK's interface keeps a call and its result in one part, whose type names the tool."""
+    fields = {"toolName": block["type"].removeprefix("tool-")} | (block.get("toolInvocation") or block)
+    yield call_in(fields)
+    if first(fields, ("output", "result", "errorText")) is not None:
+        yield from _result(fields | {"error": fields.get("errorText")})
+
+
+def _inner(key: str) -> Callable[[Block], Iterator[Piece]]:
+    def read(block: Block) -> Iterator[Piece]:
+        inner = block.get(key)
+        return pieces(inner if isinstance(inner, list) else [inner])
+
+    return read
+
+
+def _each(
+    read: Callable[[Block], Iterator[Piece]], kinds: str
+) -> dict[str, Callable[[Block], Iterator[Piece]]]:
+    return dict.fromkeys(kinds.split(), read)
+
+
+_SHAPES = {
+    **_each(_thought, "thinking redacted_thinking reasoning reasoning_text reasoning_content thought think"),
+    **_each(_thought, "text_reasoning redacted-reasoning"),
+    **_each(_call, "tool_call tool-call toolCall function_call server_tool_call builtin-tool-call"),
+    **_each(_call, "invalid_tool_call tool_call_chunk custom_tool_call"),
+    **_each(_result, "tool_call_response tool-result toolResult tool-return builtin-tool-return"),
+    **_each(_result, "function_response function_result function_call_output server_tool_call_response"),
+    **_each(_invocation, "tool-invocation dynamic-tool"),
+    "executable_code": _code,
+    "code_execution_result": _code_result,
+    "non_standard": _inner("value"),
+    "cited": _inner("content"),
+    "guarded": _inner("text"),
+}
+_KEYED = {
+    **dict.fromkeys(["functionCall", "function_call", "toolUse"], "tool_call"),
+    **dict.fromkeys(["functionResponse", "function_response", "toolResult"], "tool_result"),
+    **dict.fromkeys(["executableCode", "executable_code"], "executable_code"),
+    **dict.fromkeys(["codeExecutionResult", "code_execution_result"], "code_execution_result"),
+    **dict.fromkeys(["inlineData", "inline_data", "fileData", "file_data"], "blob"),
+    **{name: name for name in ("image", "audio", "video", "document", "cachePoint")},
+    "reasoningContent": "reasoning",
+    "citationsContent": "cited",
+    "guardContent": "guarded",
+}
+_PLAIN = {"text", "input_text", "output_text"}
+_OPAQUE = {"data", "compaction", "cachePoint", "step-start"}
+"""State that a provider wants back, and marks that hold no one's words."""
+
+
+def _by_ending(kind: str) -> Callable[[Block], Iterator[Piece]] | None:
+    """Anthropic has a type for each tool that it runs, and the AI SDK one for each tool."""
+    if kind.endswith("tool_use"):
+        return _call
+    if kind.endswith("tool_result"):
+        return _result
+    return _invocation if kind.startswith("tool-") else None

@@ -1,0 +1,98 @@
+"""Turns as they are gathered, with each tool's result set beside the call that it answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from judge_engine.transcripts.blocks import Call, Result
+from judge_engine.transcripts.records import Message
+
+_QUOTED_CHARS = 200
+
+
+class Conversation:
+    """A judge sees no ids, and takes results to come in the order of their calls.
+
+    So results that were logged together are put in that order, and one that still stands elsewhere says
+    which call it answers.
+    """
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._agent = ""
+        self._results: list[Result] = []
+        self._awaited: dict[str, list[Call]] = defaultdict(list)
+        """By agent, the calls that its next results would be taken to answer."""
+        self._overdue: dict[str, Call] = {}
+        self._calling = False
+
+    def speak_as(self, agent: str) -> None:
+        if agent != self._agent:
+            self._place_results()
+            self._agent, self._calling = agent, False
+
+    def add(self, message: Message, calls: Sequence[Call] = ()) -> None:
+        if self._results:
+            self._place_results()
+        if (
+            message.role == "assistant"
+            and not self._calling
+            and (old := self._awaited.pop(self._agent, None))
+        ):
+            self._overdue |= {call.id: call for call in old if call.id}
+        if calls:
+            self._awaited[self._agent] += calls
+        self._calling = message.role == "assistant"
+        self._messages.append(replace(message, agent=self._agent) if self._agent else message)
+
+    def add_call(self, call: Call) -> None:
+        """A call that is an item of its own belongs to the reply before it."""
+        if self._results or not self._calling:
+            self.add(Message("assistant"))
+        last = self._messages[-1]
+        self._messages[-1] = replace(last, tool_calls=(*last.tool_calls, call.call))
+        if call.id:  # Without one, the provider ran the tool, and no result need follow.
+            self._awaited[self._agent].append(call)
+
+    def add_result(self, result: Result) -> None:
+        self._results.append(result)
+
+    def messages(self) -> tuple[Message, ...]:
+        self._place_results()
+        return tuple(self._messages)
+
+    def _place_results(self) -> None:
+        results, self._results, self._calling = self._results, [], False
+        awaited = self._awaited[self._agent]
+        places = _places(results, awaited)
+        answers = list(zip(results, places, strict=True))
+        if None not in places:
+            answers.sort(key=lambda answer: answer[1] or 0)
+        answered, expected = set(), 0
+        for result, place in answers:
+            call = self._overdue.pop(result.id, None) if place is None else awaited[place]
+            if call is None or place == expected:
+                place, call = expected, None
+            answered.add(place)
+            while expected in answered:
+                expected += 1
+            text = f"{_answering(call)}\n{result.text}".strip() if call else result.text
+            self._messages.append(Message("tool", text, error=result.error, agent=self._agent))
+        awaited[:] = [call for place, call in enumerate(awaited) if place not in answered]
+
+
+def _places(results: Iterable[Result], calls: Sequence[Call]) -> list[int | None]:
+    """Which call each result answers: by its id or, where it has none, by the tool's name."""
+    by_key = defaultdict(list)
+    for place, call in reversed(list(enumerate(calls))):
+        by_key[call.id].append(place)
+        by_key[f"name {call.call.name}"].append(place)
+    found = (by_key.get(result.id or f"name {result.name}") for result in results)
+    return [places.pop() if places else None for places in found]
+
+
+def _answering(call: Call) -> str:
+    arguments = call.call.arguments
+    shown = arguments if len(arguments) <= _QUOTED_CHARS else f"{arguments[:_QUOTED_CHARS]}…"
+    return f"(In answer to {call.call.name}({shown}))"

@@ -1,0 +1,158 @@
+"""Media that a log embeds. They become placeholders in the text, and pictures are kept beside it.
+
+Readers leave a picture in the text as a data URI. `without_media` then lifts it out, together with any that
+a tool printed, when the transcript is stored. No address is ever opened.
+"""
+
+import binascii
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from judge_engine.transcripts.records import Image, Message, ToolCall
+
+IMAGE = "[image]"
+
+# How each kind of file starts in base64. WebP and WAV share RIFF's start.
+_STARTS = {
+    "iVBORw0KGgo": IMAGE,
+    "/9j/": IMAGE,
+    "R0lGOD": IMAGE,
+    "UklGR": IMAGE,
+    "JVBERi0": "[document]",
+}
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
+_CUES = [cue.encode() for cue in ("base64", *_STARTS)]
+_SHORTEST = 48
+"""Less base64 than this holds no picture. It is an example in code or prose."""
+_DIGIT, _BREAK = "[A-Za-z0-9+/]", r"(?:\r?\n|(?:\\+r)?\\+n)"
+_WRAPPED = rf"(?:{_DIGIT}{{60,76}}+{_BREAK}){{2,}}+(?:{_DIGIT}{{1,76}}+=*+(?=[\r\n\\\"']|\Z))?"
+_UNBROKEN = rf"(?=(?:{_DIGIT}|\\/){{{_SHORTEST}}})(?:{_DIGIT}++|\\/)++=*+"
+_ENCODED = re.compile(
+    r"(?:data:(?P<type>image|audio|video|font|application)\\?/(?P<subtype>[\w.+-]{1,80})(?:;[\w=.-]{1,80}){0,3}?;base64,"
+    rf"|(?:(?<!{_DIGIT})|(?<=\\n))(?=(?P<start>{'|'.join(_STARTS)})))(?P<data>{_WRAPPED}|{_UNBROKEN})"
+)
+_NOT_DATA = re.compile(rf"{_BREAK}|\\")
+_PLACEHOLDER = re.compile(r"\[(?:image|audio|video|document|file)\](?<![\w\])]\[image\])(?<![\w\])]\[file\])")
+
+_FIRST_MARK = 0xF0000
+_MARK = re.compile("[\U000f0000-\U0010ffff]")
+
+
+def inline_image(data: object) -> str:
+    """What a reader puts in the text for a picture, given as a data URI, base64 or bytes, or by address."""
+    if isinstance(data, bytes):
+        data = b64encode(data).decode()
+    if not isinstance(data, str):
+        return IMAGE
+    encoded = data.partition(";base64,")[2] if data.startswith("data:") else data
+    # Google's SDK writes the alphabet that is safe in a URL.
+    encoded = "".join(encoded.split()).replace("-", "+").replace("_", "/")
+    is_picture = encoded.startswith(tuple(_STARTS)) and re.fullmatch(_UNBROKEN, encoded)
+    return f"data:image/png;base64,{encoded}" if is_picture else IMAGE
+
+
+def may_hold_media(packed: bytes) -> bool:
+    return any(cue in packed for cue in _CUES)
+
+
+def count_placeholders(text: str) -> int:
+    return len(_PLACEHOLDER.findall(text)) if "[" in text else 0
+
+
+def without_media(message: Message) -> Message:
+    """The turn with a placeholder for all that is encoded in it, and the pictures of its text in `images`."""
+    text, images = (message.text, message.images) if message.images else _lift(message.text)
+    return replace(
+        message,
+        text=text,
+        images=images,
+        reasoning=with_placeholders(message.reasoning),
+        error=with_placeholders(message.error),
+        tool_calls=tuple(ToolCall(c.name, with_placeholders(c.arguments)) for c in message.tool_calls),
+    )
+
+
+def with_placeholders(text: str) -> str:
+    return _lift(text)[0]
+
+
+def _lift(text: str) -> tuple[str, tuple[Image, ...]]:
+    if not text or not any(cue in text for cue in ("base64", *_STARTS)):
+        return text, ()
+    images, removed = [], 0
+
+    def placeholder(found: re.Match[str]) -> str:
+        nonlocal removed
+        data = _decoded(found["data"])
+        media_type = next((name for name, start in _SIGNATURES.items() if start.match(data)), None)
+        if media_type:
+            images.append(Image(found.start() - removed, media_type, sha256(data).hexdigest(), data))
+            shown = IMAGE
+        elif found["start"]:
+            shown = "[audio]" if data[8:12] == b"WAVE" else _STARTS[found["start"]]
+        elif found["type"] in ("image", "audio", "video"):
+            shown = f"[{found['type']}]"
+        else:
+            shown = "[document]" if found["subtype"] == "pdf" else "[file]"
+        removed += found.end() - found.start() - len(shown)
+        return shown
+
+    return _ENCODED.sub(placeholder, text), tuple(images)
+
+
+def _decoded(encoded: str) -> bytes:
+    """Nothing where the data was cut short, as a judge would refuse the picture."""
+    try:
+        return b64decode(_NOT_DATA.sub("", encoded) if "\\" in encoded else encoded)
+    except binascii.Error:
+        return b""
+
+
+def mark_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]]:
+    """The turns with a private character for each picture, which masks, cuts and views carry along."""
+    images: list[Image] = []
+    if not any(message.images for message in messages):
+        return list(messages), images
+
+    def unmarked(text: str) -> str:
+        return _MARK.sub("\ufffd", text)
+
+    marked = []
+    for message in messages:
+        pieces, done, text = [], 0, unmarked(message.text)
+        for image in message.images:
+            pieces += [text[done : image.at], chr(_FIRST_MARK + len(images))]
+            done = image.at + len(IMAGE)
+            images.append(image)
+        marked.append(
+            replace(
+                message,
+                text="".join([*pieces, text[done:]]),
+                reasoning=unmarked(message.reasoning),
+                error=unmarked(message.error),
+                tool_calls=tuple(ToolCall(*map(unmarked, (c.name, c.arguments))) for c in message.tool_calls),
+            )
+        )
+    return marked, images
+
+
+def place_images(marked: str, images: Sequence[Image]) -> tuple[str, tuple[Image, ...]]:
+    """Text made from the turns of `mark_images` with its placeholders back, and the pictures left in it."""
+    placed: list[Image] = []
+
+    def placeholder(found: re.Match[str]) -> str:
+        if (number := ord(found[0]) - _FIRST_MARK) >= len(images):
+            return found[0]
+        placed.append(replace(images[number], at=found.start() + len(placed) * (len(IMAGE) - 1)))
+        return IMAGE
+
+    return (_MARK.sub(placeholder, marked) if images else marked), tuple(placed)
