@@ -269,7 +269,7 @@ def _tool_result(text: str, turn: Turn) -> Result:
 
 
 def _calls(turn: Turn) -> list[Call]:
-    given = next(filter(None, map(turn.get, _CALLS)), [])
+    given: Any = next(filter(None, map(turn.get, _CALLS)), [])
     return [*calls_in(given), *map(call_in, turn.get("invalid_tool_calls") or ())]
 
 

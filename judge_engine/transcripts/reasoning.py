@@ -114,7 +114,8 @@ def _may_have_markup(text: str) -> bool:
 
 
 def _channels(text: str, header: re.Pattern[str]) -> Separated:
-    thoughts, calls = [], []
+    thoughts: list[str] = []
+    calls = []
     first, *pieces = header.split(text)
     answers = [first.strip()]
     for head, content in zip(pieces[::2], pieces[1::2], strict=True):

@@ -47,7 +47,7 @@ class Condition(NamedTuple):
 
 def read_condition(text: str) -> Condition:
     """Only known tokens reach the SQL parser, and each name as a quoted column, so no file can be read."""
-    tokens, fields, at = [], {}, 0
+    tokens, fields, at = [], [], 0
     while text[at:].strip():
         if not (token := _TOKEN.match(text, at)):
             raise _refused(text, f"it cannot be read from {text[at:].strip()[:20]!r} on")
@@ -56,12 +56,12 @@ def read_condition(text: str) -> Condition:
             raise _refused(text, f"{name} belongs to a query")
         if name and not token["called"] and not _KEYWORDS.fullmatch(name):
             field = re.sub(r'"(")?', r"\1", name)
-            fields[field] = None
+            fields.append(field)
             tokens.append('"{}"'.format(field.replace('"', '""')))
         else:
             tokens.append(token[0].strip())
     try:
-        return Condition(text, list(fields), pl.sql_expr(" ".join(tokens)))
+        return Condition(text, sorted(set(fields)), pl.sql_expr(" ".join(tokens)))
     except pl.exceptions.PolarsError as error:
         raise _refused(text, _first_line(error)) from error
 

@@ -260,7 +260,8 @@ def test_contradictory_settings_are_refused(settings):
 )
 def test_real_tasks_match_an_independent_fit(shared, corpus, period):
     folder = shared / "corpora" / corpus
-    index = open_corpus([folder / "transcripts.jsonl.gz"]).index
+    # The independent fit takes the outcome of an empty reply as it stands.
+    index = open_corpus([folder / "transcripts.jsonl.gz"]).index.with_columns(missing=None)
     built = build(index, read_models(folder / "models.csv"), period=period)
     (made,), expected = (
         built.tasks,

@@ -35,7 +35,25 @@ def test_a_native_line_keeps_everything(tmp_path):
             Message("assistant", "Four"),
         ),
     )
-    assert corpus.index.row(0) == (0, "a", "sums", "7", 2, "maths", True, 7, 4, 11, 1, 1, 2, False)
+    assert corpus.index.row(0) == (
+        0,
+        "a",
+        "sums",
+        "7",
+        2,
+        "maths",
+        True,
+        7,
+        4,
+        11,
+        1,
+        1,
+        2,
+        False,
+        0,
+        0,
+        None,
+    )
     assert pickle.loads(pickle.dumps(corpus)).load(0) == corpus.load(0)
 
 

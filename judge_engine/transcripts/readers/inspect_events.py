@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from judge_engine.transcripts.messages import content_text
+from judge_engine.transcripts.messages import SUB_AGENT, content_text
 
 Turn = dict[str, Any]
 
@@ -22,6 +22,7 @@ class _Scope(NamedTuple):
     """The id of the enclosing tool call. None for the main agent."""
     in_agent: bool = False
     scoring: bool = False
+    agent: str = ""
 
 
 class _Generation(NamedTuple):
@@ -29,6 +30,7 @@ class _Generation(NamedTuple):
     event: dict[str, Any]
     caller: str | None
     results: dict[str, Turn]
+    agent: str
 
 
 def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -> list[Turn]:
@@ -69,10 +71,9 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
         into = after[cursor] if made.caller is None else nested[made.caller]
         feedback = [said for said in _feedback(made.event, pool) if into and said.get("id") not in known]
         known.update(said.get("id") for said in feedback)
-        into += resolve(feedback)
-        into.append(turn)
         found = (made.results.get(c) or results.get(c) for c in calls if made.caller or c not in answered)
-        into += resolve(list(filter(None, found)))
+        told = [*resolve(feedback), turn, *resolve(list(filter(None, found)))]
+        into += (each | {SUB_AGENT: made.agent} for each in told)
 
     copies = _handoff_copies(messages, handoffs, nested, main)
     turns = after[-1]
@@ -99,22 +100,28 @@ def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[
                 return
             if kind == "span_begin":
                 scoring = scope.scoring or variety in ("scorer", "scorers", "scanner")
-                spans[event["id"]] = _Scope(scope.caller, scope.in_agent or variety == "agent", scoring)
+                spans[event["id"]] = _Scope(
+                    scope.caller, scope.in_agent or variety == "agent", scoring, scope.agent
+                )
                 if variety == "tool":
                     opened[event["name"]] = event["id"]
             elif kind == "tool" and not scope.scoring:
                 if made := awaited.pop(event["id"], None):
                     result = {"content": _result_content(event.get("result")), "error": event.get("error")}
                     made.results[event["id"]] = {"role": "tool", "tool_call_id": event["id"], **result}
+                name = event.get("agent") or event["function"]
                 if event.get("agent"):
                     handoffs.add(event["id"])
                 if span := opened.pop(event["function"], None):
-                    spans[span] = _Scope(event["id"])
-                walk(event.get("events") or [], _Scope(event["id"], in_agent=event["id"] in handoffs))
+                    spans[span] = _Scope(event["id"], agent=name)
+                walk(
+                    event.get("events") or [],
+                    _Scope(event["id"], in_agent=event["id"] in handoffs, agent=name),
+                )
             elif (
                 kind == "model" and _is_an_agents(event, scope, model) and (turn := _reply(event, following))
             ):
-                generations.append(made := _Generation(turn, event, scope.caller, {}))
+                generations.append(made := _Generation(turn, event, scope.caller, {}, scope.agent))
                 awaited.update((call["id"], made) for call in turn.get("tool_calls") or ())
 
     walk(events, _Scope())
