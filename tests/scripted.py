@@ -1,14 +1,43 @@
 """A provider, a batch API and calls whose every move a test decides."""
 
+import asyncio
 import inspect
+import selectors
 from dataclasses import dataclass
 
 import anyio
 
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.engine.calls import Judge
+from judge_engine.engine.clock import SYSTEM_CLOCK, Clock
 from judge_engine.engine.engine import Engine
 from judge_engine.providers.records import ProviderError, Reply, Request, Usage
+
+
+class SkippingLoop(asyncio.SelectorEventLoop):
+    """An event loop whose time moves only when every task waits, and then jumps to the next timer."""
+
+    def __init__(self):
+        loop, self.elapsed = self, 1000.0
+
+        class Skipping(selectors.DefaultSelector):
+            def select(self, timeout=None):
+                loop.elapsed += (timeout or 0) + 1e-6
+                return super().select(0)
+
+        super().__init__(Skipping())
+        self.clock = Clock(self.time, lambda: 1.7e9 + self.elapsed)
+
+    def time(self):
+        return self.elapsed
+
+
+def clock():
+    return getattr(asyncio.get_running_loop(), "clock", SYSTEM_CLOCK)
+
+
+def now():
+    return clock().now()
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,9 +192,9 @@ class Result:
         return {call.text: outcome.failure for _, call, outcome in self.outcomes if outcome.failure}
 
 
-async def run(cache, judges, calls, *, detach=False, timeout_s=60, **options):
+async def run(cache, judges, calls, *, detach=False, timeout_s=7200, **options):
     outcomes = []
-    with Engine(cache, **options) as engine, anyio.fail_after(timeout_s):
+    with Engine(cache, **{"clock": clock()} | options) as engine, anyio.fail_after(timeout_s):
         judges = judges if isinstance(judges, list) else [judges]
         work = [(each, calls, engine.estimate(each, calls)) for each in judges]
         halts = await engine.run(work, lambda *outcome: outcomes.append(outcome), detach=detach)

@@ -2,11 +2,14 @@
 
 import secrets
 from dataclasses import dataclass
-from math import inf
+from math import fsum, inf
 
 from judge_engine.engine.calls import Estimate, Tally
 from judge_engine.engine.health import FEWEST_REPLIES
 from judge_engine.engine.ledger import Ledger
+
+_ESTIMATED = "-estimated"
+"""Ends the name of an account's twin, which holds what is reserved or guessed, and not known to be billed."""
 
 
 class Budget:
@@ -17,9 +20,12 @@ class Budget:
         self.limit_usd = limit_usd
         self._tally = tally
         self._account = f"run-{secrets.token_hex(8)}"
-        self._spent = self._reserved = self._posted = self._batched = 0.0
+        self._spent = self._estimated = self._reserved = self._posted = 0.0
+        self._elsewhere = self._elsewhere_estimated = 0.0
+        """What this engine's batches or workers have cost, which other accounts hold."""
         self._holds = 0
-        self._others = ledger.total()
+        self._read_others()
+        self._opening = self._others, self._others_estimated
         self._show()
 
     @property
@@ -29,6 +35,10 @@ class Budget:
     @property
     def left_usd(self) -> float:
         return inf if self.limit_usd is None else self.limit_usd - self.used_usd
+
+    @property
+    def awaits_replies(self) -> bool:
+        return self._holds > 0
 
     def reserve(self, usd: float, *, batch: bool = False) -> bool:
         """Set `usd` aside, durably, if the budget allows it now."""
@@ -47,61 +57,81 @@ class Budget:
         self._holds += 1
         return True
 
-    def settle(self, reserved_usd: float, cost_usd: float) -> None:
+    def settle(self, reserved_usd: float, cost_usd: float, *, estimated: bool = False) -> None:
         if reserved_usd:
             self._holds -= 1
             self._reserved = self._reserved - reserved_usd if self._holds else 0.0
         self._spent += cost_usd
+        self._estimated += cost_usd * estimated
         self._show()
 
     def open_batch(self, tag: str, reserved_usd: float) -> None:
         """Move reservations to an account that outlives this process. The caller then settles them at 0."""
         balance = self._spent + max(0.0, self._reserved - reserved_usd)
-        self.ledger.post({tag: reserved_usd, self._account: balance})
+        self.ledger.post(_twins(tag, reserved_usd, 0.0) | self._own(balance))
         self._posted = balance
-        self._others = self.ledger.total() - balance
+        self._read_others()
 
-    def close_batch(self, tag: str, cost_usd: float) -> None:
-        self.ledger.post({tag: cost_usd})
-        self._others = self.ledger.total() - self._posted
-        self._batched += cost_usd
+    def close_batch(self, tag: str, cost_usd: float, estimated_usd: float = 0.0) -> None:
+        self.ledger.post(_twins(tag, cost_usd, cost_usd - estimated_usd))
+        self._read_others()
+        self._elsewhere += cost_usd
+        self._elsewhere_estimated += estimated_usd
         self._show()
 
-    def note_cut(self, entry_key: str) -> None:
-        """Remember, as an empty account, that this request failed under a lowered output cap."""
-        self.ledger.post({f"cut-{entry_key}": 0.0})
+    def count_workers(self, *, ended: bool) -> None:
+        """Take what the ledger has gained as this engine's cost. Reservations count once the work ends."""
+        self._read_others()
+        gained, estimated = self._others - self._opening[0], self._others_estimated - self._opening[1]
+        self._elsewhere_estimated = max(0.0, estimated * ended)
+        self._elsewhere = max(0.0, gained - estimated) + self._elsewhere_estimated
+        self._show()
 
-    def was_cut(self, entry_key: str) -> bool:
-        return self.ledger.balance(f"cut-{entry_key}") is not None
+    def note_cut(self, reply_key: str) -> None:
+        """Remember, as an empty account, that this request failed under a lowered output cap."""
+        self.ledger.post({f"cut-{reply_key}": 0.0})
+
+    def was_cut(self, reply_key: str) -> bool:
+        return self.ledger.balance(f"cut-{reply_key}") is not None
 
     def reconcile(self) -> bool:
         """Bring the ledger to the exact figure. Returns whether replies to come may still free money."""
         busy = self._holds > 0
         rivals = self.ledger.rivals(self._account, busy=busy)
-        if self._posted != self._spent + self._reserved:
+        if self._posted or self._spent:
             self._post(self._spent + self._reserved, None)
         self._others = self.ledger.total() - self._posted
         self._show()
         return busy or rivals
 
-    @property
-    def awaits_replies(self) -> bool:
-        return self._holds > 0
+    def _own(self, balance: float) -> dict[str, float]:
+        return _twins(self._account, balance, self._spent - self._estimated)
 
     def _post(self, balance: float, limit_usd: float | None) -> bool:
-        total = self.ledger.post({self._account: balance}, limit_usd)
+        total = self.ledger.post(self._own(balance), limit_usd)
         if total is not None:
             self._posted, self._others = balance, total - balance
         return total is not None
 
+    def _read_others(self) -> None:
+        others = {name: usd for name, usd in self.ledger.balances().items() if self._account not in name}
+        self._others = fsum(others.values())
+        self._others_estimated = fsum(usd for name, usd in others.items() if name.endswith(_ESTIMATED))
+
     def _show(self) -> None:
-        if self._tally.cost_usd is not None:
-            self._tally.cost_usd = self._spent + self._batched
-            self._tally.total_cost_usd = self.used_usd
+        tally = self._tally
+        if tally.cost_usd is not None:
+            tally.cost_usd, tally.total_cost_usd = self._spent + self._elsewhere, self.used_usd
+            tally.estimated_usd = self._estimated + self._elsewhere_estimated
+            tally.total_estimated_usd = self._estimated + self._others_estimated
+
+
+def _twins(account: str, balance_usd: float, known_usd: float) -> dict[str, float]:
+    return {account: known_usd, account + _ESTIMATED: balance_usd - known_usd}
 
 
 @dataclass(slots=True)
-class Progress:
+class Forecast:
     """How far one judge has come through its estimate, in calls and in dollars."""
 
     estimate: Estimate

@@ -70,6 +70,8 @@ class Outcome(Struct, frozen=True, gc=False):
     """The model that gave the last reply."""
     batch: bool = False
     """Whether the last reply came from a batch."""
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that is guessed from the text, because the server reported no usage."""
 
     @property
     def cached(self) -> bool:
@@ -122,3 +124,7 @@ class Tally:
     cost_usd: float | None = 0.0
     total_cost_usd: float | None = 0.0
     """All that the ledger counts as billed, earlier runs included."""
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that no provider reported: replies that were lost, or came without usage."""
+    total_estimated_usd: float = 0.0
+    """The same part of `total_cost_usd`, with the reservations of open batches and killed runs."""

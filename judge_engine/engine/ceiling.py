@@ -6,8 +6,8 @@ from math import ceil
 from statistics import fmean, pstdev
 
 from judge_engine.engine.calls import Estimate, Judge
-from judge_engine.engine.entries import Job, input_tokens
 from judge_engine.engine.estimates import KEPT_USAGES, size_band
+from judge_engine.engine.replies import CallState, input_tokens
 from judge_engine.providers.records import Reply, Usage
 
 _FRAMING_TOKENS = 32
@@ -33,14 +33,14 @@ class Ceiling:
             self._note(size, usage)
             self._cover(self._provider.cost(usage, batch=self._batch), self._worst(size, None, marked=False))
 
-    def learn(self, job: Job, reply: Reply) -> None:
-        self._note(job.call.size, reply.usage)
-        self._cover(reply.cost_usd, self.usd(job, job.cap))
+    def learn(self, state: CallState, reply: Reply) -> None:
+        self._note(state.call.size, reply.usage)
+        self._cover(reply.cost_usd, self.usd(state, state.cap))
 
-    def usd(self, job: Job, cap: int | None) -> float:
-        return self._worst(job.call.size, cap, job.shared is not None)
+    def usd(self, state: CallState, cap: int | None) -> float:
+        return self._worst(state.call.size, cap, state.shared is not None)
 
-    def affordable_cap(self, job: Job, usd: float) -> int | None:
+    def affordable_cap(self, state: CallState, usd: float) -> int | None:
         """The highest cap that costs less than `usd`, if even a long reply would fit in it.
 
         A reply that ends by itself under a lower cap is as good as any, so it is stored under the same key.
@@ -51,7 +51,7 @@ class Ceiling:
         mean = fmean(outputs)
         least = ceil(max(_LOWEST_CAP, guess, 1.5 * mean, mean + 2 * pstdev(outputs)))
         caps = range(least, self._provider.max_output_tokens)
-        fitting = bisect_left(caps, usd, key=lambda cap: self.usd(job, cap))
+        fitting = bisect_left(caps, usd, key=lambda cap: self.usd(state, cap))
         return caps[fitting - 1] if fitting else None
 
     def _worst(self, size: int, cap: int | None, marked: bool) -> float:

@@ -1,103 +1,114 @@
-"""The embedded store: diskcache's database in a folder, shared by the processes of one machine."""
+"""The embedded store: diskcaches in a folder, shared by the processes and the users of one machine."""
 
+import os
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
+import stat
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
+import diskcache
+from diskcache.core import DBNAME, METADATA, MODE_RAW
 from filelock import FileLock, Timeout
 
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.limiter import Limiter, LocalLimiter
-from judge_engine.engine.store import SharedLedger, pages
+from judge_engine.engine.store import SharedLedger, UnavailableError, this_process
 from judge_engine.errors import InputError, JudgeEngineError
 
-_FILE = "cache.db"
-_PRAGMAS = "synchronous = NORMAL", "cache_size = 8192", "mmap_size = 67108864", "wal_autocheckpoint = 8192"
+_LOCKED_S = 5
+_SETTINGS = diskcache.DEFAULT_SETTINGS | {
+    "eviction_policy": "none",
+    "cull_limit": 0,
+    "sqlite_user_version": FORMAT,
+    "sqlite_wal_autocheckpoint": 8192,
+}
+
+
+class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
+    """Bytes, in the database itself. A row that asks for a pickle or names a file counts as missing."""
+
+    def __init__(self, directory: str, **stored_settings: object) -> None:
+        super().__init__(directory)
+
+    def get(self, key: object, raw: bool) -> object:
+        return key if raw else None
+
+    def store(self, value: bytes, read: bool, key: object = None) -> tuple[int, int, None, bytes]:
+        return 0, MODE_RAW, None, value
+
+    def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> bytes | None:
+        return value if mode == MODE_RAW and isinstance(value, bytes) else None
+
+    def remove(self, file_path: str) -> None:
+        pass
+
+
+class _Cache(diskcache.Cache):  # type: ignore[misc]
+    def reset(self, key: str, *value: object, **options: bool) -> Any:
+        """diskcache applies through this every setting that it finds in the file. Only ours are obeyed."""
+        if key in _SETTINGS:
+            return super().reset(key, _SETTINGS[key], **options)
+        return super().reset(key, *value, **options) if key in METADATA else None
 
 
 class DiskTable:
-    """A diskcache, read and written through SQLite, many rows to a statement.
-
-    diskcache never opens it: that library takes one key at a time, unpickles whatever a row asks it to,
-    and obeys the settings that it finds in the file.
-    """
-
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        with self._reporting(), ExitStack() as opened:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(folder / _FILE, timeout=60, isolation_level=None)
-            opened.callback(self._db.close)
-            if not self._format():
-                self._create()
-            check_format(self._format(), f"The cache in {folder}")
-            for pragma in _PRAGMAS:
-                self._db.execute(f"PRAGMA {pragma}")
-            opened.pop_all()
+        self._folder = folder = folder.absolute()
+        if os.path.expandvars(folder) != str(folder):  # diskcache would put the variable's value there.
+            raise InputError(f"The path {folder} names an environment variable. Give `cache` without a $.")
+        with self._reporting():
+            _make_folder(folder)
+            with closing(sqlite3.connect(folder / DBNAME, timeout=_LOCKED_S)) as db:
+                _share(folder / DBNAME)
+                query = "SELECT user_version FROM pragma_user_version, sqlite_master LIMIT 1"
+                for (found,) in db.execute(query).fetchall():
+                    check_format(found, f"The cache in {folder}")
+            self._cache = _Cache(folder, _LOCKED_S, _BytesOnly, **_SETTINGS)
+            for file in folder.glob(f"{DBNAME}-*"):
+                _share(file)
 
     def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
         with self._reporting():
-            for page in pages(keys):
-                # A join, because IN would first sort the keys into an index of their own.
-                query = f"SELECT key, value FROM ({_values(page)}) CROSS JOIN Cache ON key = column1"
-                found.update(self._db.execute(f"{query} AND raw = 1 AND mode = 1", page))
-        return found
+            return {key: value for key in keys if (value := self._cache.get(key)) is not None}
 
     def put_many(self, values: Mapping[str, bytes]) -> None:
-        with self.writing() as db:
-            for page in pages(values.items()):
-                db.execute(
-                    f"INSERT INTO Cache (key, raw, mode, value) {_values(page, '(?, 1, 1, ?)')} "
-                    "ON CONFLICT (key, raw) DO UPDATE SET mode = 1, value = excluded.value",
-                    list(chain.from_iterable(page)),
-                )
+        with self.transaction():
+            for key, value in values.items():
+                self._cache.set(key, value)
 
     def delete_many(self, keys: Collection[str]) -> None:
-        with self.writing() as db:
-            db.executemany("DELETE FROM Cache WHERE key = ? AND raw = 1", zip(keys))
+        with self.transaction():
+            for key in keys:
+                self._cache.delete(key)
 
     def keys(self) -> Iterator[str]:
-        # Text sorts before every blob, so the upper bound leaves out keys that are not text.
-        query = "SELECT key FROM Cache WHERE key > ? AND key < x'' AND raw = 1 ORDER BY key LIMIT 500"
-        last = ""
         with self._reporting():
-            while page := [key for (key,) in self._db.execute(query, (last,))]:
-                yield from page
-                last = page[-1]
+            yield from (key for key in self._cache.iterkeys() if isinstance(key, str))
 
     def close(self) -> None:
-        self._db.close()
+        self._cache.close()
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._reporting(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield self._db
-
-    def _format(self) -> int:
-        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
-
-    def _create(self) -> None:
-        """Copy in an empty diskcache, in one transaction, unless another process has just done so."""
-        import diskcache
-
-        with FileLock(self._folder / f"{_FILE}.lock"), TemporaryDirectory() as scratch:
-            if not self._db.execute("SELECT * FROM sqlite_master").fetchall():
-                diskcache.Cache(scratch, eviction_policy="none").close()
-                with closing(sqlite3.connect(Path(scratch, _FILE))) as empty:
-                    empty.execute(f"PRAGMA user_version = {FORMAT}")
-                    empty.backup(self._db)
+    def transaction(self) -> Iterator[None]:
+        with self._reporting(), self._cache.transact():
+            yield
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (diskcache.Timeout, sqlite3.Error, OSError) as raised:
+            error: BaseException = raised
+            while isinstance(error.__context__, sqlite3.Error):  # A failed BEGIN or ROLLBACK hides the cause.
+                error = error.__context__
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise UnavailableError(
+                    f"Another run has locked the cache in {self._folder}. If it hangs, resume or end it."
+                ) from error
             remedy = "Check that the folder can be written and its disk has room, then run again."
             if type(error) is sqlite3.DatabaseError:  # Only a damaged file raises this class itself.
                 remedy = "Restore it, or set `cache` to another folder."
@@ -105,43 +116,39 @@ class DiskTable:
 
 
 class DiskStore:
-    """A claim names its holder, who keeps a file locked. The system frees the lock of a killed process."""
+    """A holder lists its claims in one row, and keeps a file locked, which the system frees after a kill."""
 
     def __init__(self, folder: Path) -> None:
-        self._holders = folder.absolute() / "holders"
+        self._locks = folder.absolute() / "holders"
+        with ExitStack() as opened:
+            self.replies = opened.enter_context(closing(DiskTable(folder / "replies")))
+            self.batches = opened.enter_context(closing(DiskTable(folder / "batches")))
+            self._claims = opened.enter_context(closing(DiskTable(self._locks)))
+            self._opened = opened.pop_all()
         self._holder = secrets.token_hex(8)
         self._lock = self._lock_of(self._holder)
-        with ExitStack() as opened:
-            self.replies = DiskTable(folder / "replies")
-            opened.callback(self.replies.close)
-            self.batches = DiskTable(folder / "batches")
-            opened.callback(self.batches.close)
-            with self.replies.writing() as db:
-                db.execute("CREATE TABLE IF NOT EXISTS Claims (key TEXT PRIMARY KEY, holder) WITHOUT ROWID")
-            self._opened = opened.pop_all()
+        self._held: set[str] = set()
 
     def claim(self, keys: Sequence[str]) -> list[str]:
-        if not keys:
-            return []
-        with self.replies.writing() as db:
+        with self._claims.transaction():
             if not self._lock.is_locked:
                 self._lock.acquire()
-            take = f"INSERT OR IGNORE INTO Claims SELECT column1, ? FROM ({_values(keys)})"
-            if db.execute(take, (self._holder, *keys)).rowcount == len(keys):
-                return list(keys)
-            held = dict(db.execute(f"SELECT key, holder FROM Claims WHERE key IN ({_values(keys)})", keys))
-            rivals = {holder for holder in set(held.values()) - {self._holder} if self._survives(db, holder)}
-            db.execute(take, (self._holder, *keys))
-        return [key for key in keys if held[key] not in rivals]
+                _share(Path(self._lock.lock_file))
+            taken = {key for _, held in self._rivals() for key in held.intersection(keys)}
+            granted = [key for key in keys if key not in taken]
+            if granted:
+                self._hold(self._held.union(granted))
+        return granted
 
     def release(self, keys: Collection[str]) -> None:
-        with self.replies.writing() as db:
-            for page in pages(keys):
-                query = f"DELETE FROM Claims WHERE holder = ? AND key IN ({_values(page)})"
-                db.execute(query, (self._holder, *page))
+        self._hold(self._held.difference(keys))
 
-    def limiter(self, quota: str) -> Limiter:
-        return LocalLimiter()
+    def holders(self, keys: Sequence[str]) -> set[str]:
+        with self._claims.transaction():
+            return {process for process, held in self._rivals() if not held.isdisjoint(keys)}
+
+    def limiter(self, quota: str, clock: Clock) -> Limiter:
+        return LocalLimiter(clock)
 
     def ledger(self, name: str) -> SharedLedger:
         raise InputError('A run that spans processes needs `cache = "valkey://host:port/0"`, not a folder.')
@@ -149,14 +156,25 @@ class DiskStore:
     def close(self) -> None:
         if self._lock.is_locked:
             self._lock.release()
-            # Without the lock the claims are void, so a full disk may leave their rows behind.
-            with suppress(JudgeEngineError), self.replies.writing() as db:
-                self._survives(db, self._holder)
+            # Without the lock the claims are void, so a full disk may leave their row behind.
+            with suppress(JudgeEngineError), self._claims.transaction():
+                self._survives(self._holder)
         self._opened.close()
 
-    def _survives(self, db: sqlite3.Connection, holder: object) -> bool:
+    def _hold(self, keys: set[str]) -> None:
+        self._claims.put_many({self._holder: "\n".join([this_process(), *keys]).encode()})
+        self._held = keys
+
+    def _rivals(self) -> Iterator[tuple[str, set[str]]]:
+        """Each other living holder's process and keys."""
+        others = [holder for holder in list(self._claims.keys()) if holder != self._holder]
+        for row in self._claims.get_many(list(filter(self._survives, others))).values():
+            process, *keys = row.decode(errors="replace").split("\n")
+            yield process, set(keys)
+
+    def _survives(self, holder: str) -> bool:
         """Whether a holder is alive. What a dead one left is cleared away."""
-        if isinstance(holder, str) and holder.isalnum():  # It comes from the file, and goes into a path.
+        if holder.isalnum():  # It comes from the file, and goes into a path.
             lock = self._lock_of(holder)
             try:
                 lock.acquire(blocking=False)
@@ -164,12 +182,24 @@ class DiskStore:
                 return True
             lock.release()
             Path(lock.lock_file).unlink(missing_ok=True)
-        db.execute("DELETE FROM Claims WHERE holder = ?", (holder,))
+        self._claims.delete_many([holder])
         return False
 
     def _lock_of(self, holder: str) -> FileLock:
-        return FileLock(self._holders / f"{holder}.lock", thread_local=False)
+        return FileLock(self._locks / f"{holder}.lock", thread_local=False)
 
 
-def _values(rows: Sized, row: str = "(?)") -> str:
-    return "VALUES " + ",".join([row] * len(rows))
+def _make_folder(folder: Path) -> None:
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        _share(folder)
+
+
+def _share(path: Path) -> None:
+    """Let the group that may write a folder also write what this user has made in it."""
+    around = path.parent.stat()
+    if os.name == "posix" and around.st_mode & stat.S_IWGRP:
+        with suppress(PermissionError, FileNotFoundError):  # Another user made it, and has done this.
+            if not path.is_symlink():
+                os.chown(path, -1, around.st_gid)
+                path.chmod(around.st_mode & (0o7777 if path.is_dir() else 0o666))

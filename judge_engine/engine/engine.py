@@ -1,4 +1,8 @@
-"""The engine: it turns calls into outcomes, within a budget and each judge's limits, paying once for each."""
+"""The engine: it turns calls into outcomes, within a budget and each judge's limits, paying once for each.
+
+In a round, each judge has a `CallQueue`, which answers what it can from the store and offers the rest; an
+`Executor`, which sends them; and a `Scheduler`, which decides whether a call may go and when to stop.
+"""
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -8,21 +12,24 @@ from pathlib import Path
 from typing import Self, TypeVar, cast
 
 import anyio
+from anyio.abc import TaskGroup
 
 from judge_engine.engine.backends import open_store
-from judge_engine.engine.batches import Batcher, Collector
 from judge_engine.engine.budget import Budget
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
 from judge_engine.engine.ceiling import Ceiling
 from judge_engine.engine.claims import Claims
-from judge_engine.engine.entries import entry_key, judge_id, next_jobs, replay
+from judge_engine.engine.clock import SYSTEM_CLOCK, Clock
 from judge_engine.engine.estimates import estimate, is_priced
-from judge_engine.engine.feed import Feed
-from judge_engine.engine.lane import Experience, Lane, Run
+from judge_engine.engine.executors import Executor
+from judge_engine.engine.executors.batch import BatchExecutor, Collector
+from judge_engine.engine.executors.live import LiveExecutor
 from judge_engine.engine.ledger import LocalLedger
 from judge_engine.engine.limiter import Limiter
-from judge_engine.engine.live import Live
 from judge_engine.engine.pacing import Pacer
+from judge_engine.engine.queue import CallQueue
+from judge_engine.engine.replies import judge_id, next_states, replay, reply_key
+from judge_engine.engine.scheduler import Experience, Round, Scheduler
 from judge_engine.engine.store import UnavailableError, insistently
 from judge_engine.engine.waiting import HaltedError
 from judge_engine.errors import InputError, JudgeEngineError
@@ -40,7 +47,8 @@ class Engine:
     """Use it as a context manager.
 
     `cache` is a folder or a `valkey://` address. `ledger` is the file that counts `budget_usd` over all
-    resumes. `shared_ledger` names an open ledger in Valkey, which takes the place of `ledger`.
+    resumes. `shared_ledger` names an open ledger in Valkey, which takes the place of `ledger`. `remote`
+    makes an executor that has other processes send the calls, and spend from that shared ledger.
     """
 
     def __init__(
@@ -50,10 +58,13 @@ class Engine:
         budget_usd: float | None = None,
         *,
         shared_ledger: str | None = None,
+        remote: Callable[[Scheduler, CallQueue], Executor] | None = None,
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         if budget_usd is not None and not budget_usd >= 0:
             raise InputError(f"`budget_usd` is {budget_usd}. Give zero or more dollars.")
         self.tally = Tally()
+        self._remote, self._clock = remote, clock
         self._experience: dict[tuple[str, str], Experience] = {}
         self._limiters: dict[str, Limiter] = {}
         with ExitStack() as opened:
@@ -77,19 +88,19 @@ class Engine:
 
     def estimate(self, judge: Judge, calls: Iterable[Call]) -> Estimate:
         """What these calls would take. Nothing is sent, and no key is needed."""
-        return estimate(self._store, judge, calls, self._experience_of(judge).sample)
+        return estimate(self._store, judge, calls, self._experience_of(judge).sample, self._clock)
 
     def stored(self, judge: Judge, calls: Iterable[C]) -> Iterator[tuple[C, Outcome | None]]:
         """Each call with the outcome that its stored replies give it, if they do. Nothing is sent."""
         source = iter(calls)
-        while jobs := next_jobs(judge_id(judge), source):
-            insistently(replay, self._store.replies, jobs)
-            yield from ((cast(C, job.call), job.outcome() if job.done else None) for job in jobs)
+        while states := next_states(judge_id(judge), source):
+            insistently(replay, self._store.replies, states)
+            yield from ((cast(C, state.call), state.outcome() if state.done else None) for state in states)
 
     def unanswered(self, keys: Sequence[str]) -> list[str]:
         """Those of these outcomes' keys for which no reply is stored."""
-        found = insistently(self._store.replies.get_many, [entry_key(key, 0) for key in keys])
-        return [key for key in keys if entry_key(key, 0) not in found]
+        found = insistently(self._store.replies.get_many, [reply_key(key, 0) for key in keys])
+        return [key for key in keys if reply_key(key, 0) not in found]
 
     async def run(
         self,
@@ -102,38 +113,90 @@ class Engine:
 
         With `detach`, batches are submitted and not waited for; a later run collects them.
         """
-        run = Run(self._store, self._claims, self._budget, self.tally, on_outcome, detach)
-        feeds = []
+        round_ = Round(self._store, self._claims, self._budget, self.tally, self._clock, on_outcome, detach)
+        queues = []
         for judge, calls, expected in work:
             self._check(judge)
-            run.lanes.append(Lane(run, judge, expected, self._experience_of(judge)))
-            feeds.append(Feed(run.lanes[-1], calls))
+            round_.schedulers.append(Scheduler(round_, judge, expected, self._experience_of(judge)))
+            queues.append(CallQueue(round_.schedulers[-1], calls))
         grace = anyio.CancelScope(shield=True)
         try:
             async with anyio.create_task_group() as supervised:
-                supervised.start_soon(_run_lanes, run, feeds, grace)
+                supervised.start_soon(self._run_judges, round_, queues, grace)
                 try:
-                    await run.ended.wait()
+                    await round_.ended.wait()
                 except BaseException:
-                    run.abort()
+                    round_.abort()
                     raise
                 finally:
-                    if run.aborted:
-                        grace.deadline = anyio.current_time() + _grace_s(run)
+                    if round_.aborted:
+                        grace.deadline = anyio.current_time() + _grace_s(round_)
         finally:
-            for feed in feeds:
-                feed.release()
+            for queue in queues:
+                queue.release()
             # If these fail, the claims lapse and the ledger stays on the high side.
             with suppress(JudgeEngineError):
                 self._claims.flush()
             with suppress(JudgeEngineError):
-                if run.aborted:
-                    self._budget.reconcile()
+                if round_.aborted:
+                    self._reconcile(ended=True)
                 else:
-                    insistently(self._budget.reconcile)
-        if run.error is not None:
-            raise run.error
-        return [halt for lane, feed in zip(run.lanes, feeds, strict=True) if (halt := _halt_of(lane, feed))]
+                    insistently(self._reconcile, ended=True)
+        if round_.error is not None:
+            raise round_.error
+        return [halt for queue in queues if (halt := queue.halt)]
+
+    async def _run_judges(self, round_: Round, queues: list[CallQueue], grace: anyio.CancelScope) -> None:
+        try:
+            with grace:
+                async with anyio.create_task_group() as books:
+                    books.start_soon(self._keep_books, round_)
+                    async with anyio.create_task_group() as judges:
+                        for scheduler, queue in zip(round_.schedulers, queues, strict=True):
+                            judges.start_soon(self._run_judge, scheduler, queue)
+                    books.cancel_scope.cancel()
+        finally:
+            with anyio.move_on_after(_CLOSING_S, shield=True):
+                await round_.providers.aclose()
+            round_.ended.set()
+
+    async def _run_judge(self, scheduler: Scheduler, queue: CallQueue) -> None:
+        async with anyio.create_task_group() as background:
+            executor = await self._executor(scheduler, queue, background)
+            scheduler.handling_batches = False
+            await _guarded(scheduler, executor.execute)
+            scheduler.stalled = True
+            if scheduler.halted:
+                queue.release()
+                await _guarded(scheduler, queue.deliver_stored)
+            scheduler.halt("stopped", "")  # Wakes the collector. With nothing unfinished, it is not reported.
+
+    async def _executor(self, scheduler: Scheduler, queue: CallQueue, background: TaskGroup) -> Executor:
+        if self._remote:
+            return self._remote(scheduler, queue)
+        # Even a live judge may have batches out, from before its setting was changed.
+        if (api := _batches(scheduler.judge)) is not None:
+            collector = Collector(scheduler, queue, api)
+            await _guarded(scheduler, collector.collect)
+            background.start_soon(_guarded, scheduler, collector.watch)
+            if scheduler.judge.settings.batch:
+                return BatchExecutor(scheduler, queue, api)
+        return LiveExecutor(scheduler, queue)
+
+    async def _keep_books(self, round_: Round) -> None:
+        """Return what the ledger holds ahead, and show that its reservations are alive."""
+        while True:
+            await anyio.sleep(1.0)
+            try:
+                with suppress(UnavailableError):
+                    self._reconcile(ended=False)
+            except JudgeEngineError as error:
+                round_.abort(error)
+
+    def _reconcile(self, *, ended: bool) -> None:
+        self._budget.reconcile()
+        if self._remote:
+            self._budget.count_workers(ended=ended)
 
     def _check(self, judge: Judge) -> None:
         if judge.settings.batch and _batches(judge) is None:
@@ -150,82 +213,28 @@ class Engine:
         key = judge.name, judge.provider.identity
         if key not in self._experience:
             if (quota := _quota_name(judge)) not in self._limiters:
-                self._limiters[quota] = self._store.limiter(quota)
-            self._experience[key] = Experience(Pacer(judge, self._limiters[quota]), Ceiling(judge))
+                self._limiters[quota] = self._store.limiter(quota, self._clock)
+            pacer = Pacer(judge, self._limiters[quota], self._clock)
+            self._experience[key] = Experience(pacer, Ceiling(judge))
         return self._experience[key]
 
 
-def _grace_s(run: Run) -> float:
+def _grace_s(round_: Round) -> float:
     """A call that takes three times as long as any of its judge's so far is taken to hang."""
-    usual = [3 * lane.slowest_s or GRACE_S for lane in run.lanes]
+    usual = [3 * scheduler.slowest_s or GRACE_S for scheduler in round_.schedulers]
     return min(GRACE_S, max([_SHORTEST_GRACE_S, *usual]))
 
 
-async def _keep_books(run: Run) -> None:
-    """Return what the ledger holds ahead, and show that its reservations are alive."""
-    while True:
-        await anyio.sleep(1.0)
-        try:
-            with suppress(UnavailableError):
-                run.budget.reconcile()
-        except JudgeEngineError as error:
-            run.abort(error)
-
-
-async def _run_lanes(run: Run, feeds: list[Feed], grace: anyio.CancelScope) -> None:
-    try:
-        with grace:
-            async with anyio.create_task_group() as books:
-                books.start_soon(_keep_books, run)
-                async with anyio.create_task_group() as lanes:
-                    for lane, feed in zip(run.lanes, feeds, strict=True):
-                        lanes.start_soon(_run_lane, lane, feed)
-                books.cancel_scope.cancel()
-    finally:
-        with anyio.move_on_after(_CLOSING_S, shield=True):
-            await run.providers.aclose()
-        run.ended.set()
-
-
-async def _run_lane(lane: Lane, feed: Feed) -> None:
-    async with anyio.create_task_group() as helpers:
-        executor: Live | Batcher = Live(lane, feed)
-        # Even a live judge may have batches out, from before its setting was changed.
-        if (api := _batches(lane.judge)) is not None:
-            collector = Collector(lane, feed, api)
-            await _guarded(lane, collector.collect)
-            helpers.start_soon(_guarded, lane, collector.watch)
-            if lane.judge.settings.batch:
-                executor = Batcher(lane, feed, api)
-        lane.handling_batches = False
-        await _guarded(lane, executor.execute)
-        lane.stalled = True
-        if lane.halted:
-            feed.release()
-            await _guarded(lane, feed.deliver_stored)
-        lane.halt("stopped", "")  # Wakes the collector. With nothing unfinished, it is not reported.
-
-
-async def _guarded(lane: Lane, step: Callable[[], Awaitable[None]]) -> None:
+async def _guarded(scheduler: Scheduler, step: Callable[[], Awaitable[None]]) -> None:
     """Turn a failure into a halt, so that no task is cancelled while a paid reply is on its way."""
     try:
         await step()
     except HaltedError:
         pass
     except ProviderError as error:
-        lane.halt("stopped", str(error))
+        scheduler.halt("stopped", str(error))
     except Exception as error:
-        lane.run.abort(error)
-
-
-def _halt_of(lane: Lane, feed: Feed) -> Halt | None:
-    if feed.unfinished:
-        return lane.halted
-    if feed.left_in_batches:
-        message = f"{feed.left_in_batches:,} calls are submitted in batches. Run again to collect them. "
-        message += "Until then, this folder's cost includes their worst case."
-        return Halt(lane.judge, "detached", message)
-    return None
+        scheduler.round.abort(error)
 
 
 def _batches(judge: Judge) -> Batches | None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from judge_engine.engine.calls import Call, Estimate, Judge
-from judge_engine.engine.entries import Job, input_tokens, judge_id, next_jobs, replay
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.journal import Journal
 from judge_engine.engine.prefixes import Prefixes
+from judge_engine.engine.replies import CallState, input_tokens, judge_id, next_states, replay
 from judge_engine.engine.store import Store, insistently
 from judge_engine.providers.records import Reply, Usage
 
@@ -26,14 +27,14 @@ class Sample:
     output: int = 0
     latency_ms: int = 0
 
-    def add(self, job: Job) -> None:
-        if job.last is not None and (tokens := input_tokens(job.usage)):
+    def add(self, state: CallState) -> None:
+        if state.last is not None and (tokens := input_tokens(state.usage)):
             self.calls += 1
-            self.asks += job.asks
-            self.size += job.call.size
+            self.asks += state.asks
+            self.size += state.call.size
             self.input += tokens
-            self.output += job.usage.output
-            self.latency_ms += job.last.latency_ms * job.asks
+            self.output += state.usage.output
+            self.latency_ms += state.last.latency_ms * state.asks
 
 
 @dataclass(slots=True)
@@ -53,34 +54,34 @@ def size_band(size: int) -> int:
     return -(-size >> shift) << shift
 
 
-def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample) -> Estimate:
+def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample, clock: Clock) -> Estimate:
     """`earlier` stands in when none of these calls has a stored reply, and starts as the first that do."""
     identity, source = judge_id(judge), iter(calls)
-    journal, prefixes = Journal(store.batches, identity), Prefixes(judge)
+    journal, prefixes = Journal(store.batches, identity), Prefixes(judge, clock)
     insistently(journal.refresh)
     sample, seen, first, has_verdict = Sample(), set[int](), list[tuple[int, Reply]](), False
     unsent, total, waiting = defaultdict[int, _Band](_Band), 0, 0
-    while chunk := next_jobs(identity, source):
+    while chunk := next_states(identity, source):
         total += len(chunk)
-        jobs = []
-        for job in chunk:
-            if (short := hash(job.key)) not in seen:
+        states = []
+        for state in chunk:
+            if (short := hash(state.key)) not in seen:
                 seen.add(short)
-                jobs.append(job)
-        insistently(replay, store.replies, jobs)
+                states.append(state)
+        insistently(replay, store.replies, states)
         if len(first) < KEPT_USAGES:
-            first += [(job.call.size, job.last.reply) for job in jobs if job.last]
-        has_verdict = has_verdict or any(job.verdict is not None for job in jobs)
-        for job in jobs:
-            if job.done:
-                sample.add(job)
-        jobs = [job for job in jobs if not job.done]
-        prefixes.mark(jobs)
-        for job in jobs:
-            if journal.pending and job.entry_key in journal.pending:
+            first += [(state.call.size, state.last.reply) for state in states if state.last]
+        has_verdict = has_verdict or any(state.verdict is not None for state in states)
+        for state in states:
+            if state.done:
+                sample.add(state)
+        states = [state for state in states if not state.done]
+        prefixes.mark(states)
+        for state in states:
+            if journal.pending and state.reply_key in journal.pending:
                 waiting += 1
             else:
-                _count(job, unsent, prefixes)
+                _count(state, unsent, prefixes)
 
     if not earlier.calls:
         for total_name in Sample.__slots__:
@@ -103,14 +104,14 @@ def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample)
     )
 
 
-def _count(job: Job, bands: dict[int, _Band], prefixes: Prefixes) -> None:
-    size = job.call.size
+def _count(state: CallState, bands: dict[int, _Band], prefixes: Prefixes) -> None:
+    size = state.call.size
     band = bands[size_band(size)]
     band.calls += 1
     band.size += size
-    band.tokens += job.call.tokens
-    if job.shared:
-        digest, _, tokens = job.shared
+    band.tokens += state.call.tokens
+    if state.shared:
+        digest, _, tokens = state.shared
         if prefixes.is_warm(digest):
             band.read += tokens
         else:

@@ -40,14 +40,16 @@ class Health:
         self.model = self.model or model
         return model not in ("", self.model)
 
+    def model_changed(self, model: str) -> str:
+        return (
+            f"The answering model changed from {self.model} to {model}, and two are not one judge. "
+            "Set `model` to a fixed version, or remove one's replies with `judge-engine cache prune --model`."
+        )
+
     def after_reply(self, model: str, failure: str | None, detail: str) -> str | None:
         self._lost_in_a_row = 0
         if self.changed(model):
-            return (
-                f"The answering model changed from {self.model} to {model}, and two are not one judge. "
-                "Set `model` to a fixed version, or remove one's replies with "
-                "`judge-engine cache prune --model`."
-            )
+            return self.model_changed(model)
         self._recent.append(failure)
         return self._mostly_unusable(detail) if failure else None
 

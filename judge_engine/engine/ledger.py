@@ -25,6 +25,8 @@ class Ledger(Protocol):
 
     def balance(self, account: str) -> float | None: ...
 
+    def balances(self) -> Mapping[str, float]: ...
+
     def rivals(self, account: str, *, busy: bool) -> bool:
         """Say whether this account awaits replies, and learn whether another living one does."""
 
@@ -60,7 +62,7 @@ class LocalLedger:
         total = fsum(accounts.values())
         if limit_usd is not None and total > limit_usd:
             return None
-        if self._path is not None:
+        if self._path is not None and accounts != self._accounts:
             draft = self._path.with_name(f"{self._path.name}.new")
             try:
                 with draft.open("wb") as file:

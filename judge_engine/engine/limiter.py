@@ -4,9 +4,10 @@ This is the generic cell rate algorithm. A cost is in seconds, the time that the
 a bucket is the time at which all that was taken from it will have been earned.
 """
 
-import time
 from collections.abc import Sequence
 from typing import Protocol
+
+from judge_engine.engine.clock import Clock
 
 BURST_S = 0.5
 """How far sending may run ahead of the quota. Providers may enforce a minute's limit over one second."""
@@ -27,12 +28,13 @@ class Limiter(Protocol):
 
 
 class LocalLimiter:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._now = clock.now
         self._earned = [0.0] * BUCKETS
         self._resume = 0.0
 
     def take(self, costs: Sequence[float], corrections: Sequence[float]) -> float:
-        now = time.monotonic()
+        now = self._now()
         earned = self._earned
         wait = self._resume - now
         for bucket, cost in enumerate(costs):
@@ -46,4 +48,4 @@ class LocalLimiter:
         return 0.0
 
     def pause(self, seconds: float) -> None:
-        self._resume = max(self._resume, time.monotonic() + seconds)
+        self._resume = max(self._resume, self._now() + seconds)

@@ -15,9 +15,9 @@ from typing import Literal
 import msgspec
 
 from judge_engine.engine.backends import is_address, open_store
-from judge_engine.engine.entries import Entry, decode, encode
 from judge_engine.engine.formats import FORMAT, check_format
-from judge_engine.engine.journal import read_note
+from judge_engine.engine.journal import read_record
+from judge_engine.engine.replies import StoredReply, decode, encode
 from judge_engine.engine.store import Store, pages
 from judge_engine.errors import InputError, JudgeEngineError
 from judge_engine.io.files import replacing
@@ -27,7 +27,7 @@ _LONGEST_LINE = 64 * 2**20
 
 
 @dataclass(slots=True)
-class StoredReplies:
+class JudgeStats:
     """What a cache holds from one judge and one answering model."""
 
     judge: str
@@ -42,7 +42,7 @@ class StoredReplies:
 class CacheStats:
     replies: int
     open_batches: int
-    judges: list[StoredReplies]
+    judges: list[JudgeStats]
 
 
 class _Header(msgspec.Struct):
@@ -52,7 +52,7 @@ class _Header(msgspec.Struct):
 
 class _Row(msgspec.Struct, tag="reply"):
     key: str
-    entry: Entry
+    entry: StoredReply
 
 
 class _End(msgspec.Struct, tag="end"):
@@ -60,11 +60,11 @@ class _End(msgspec.Struct, tag="end"):
 
 
 def cache_stats(cache: Path | str) -> CacheStats:
-    groups: dict[tuple[str, str], StoredReplies] = {}
+    groups: dict[tuple[str, str], JudgeStats] = {}
     with closing(_open_existing(cache)) as store:
         for key, entry, size in _entries(store):
             name, cost_usd = (key.partition("-")[0], entry.reply.model), entry.reply.cost_usd
-            group = groups.get(name) or groups.setdefault(name, StoredReplies(*name))
+            group = groups.get(name) or groups.setdefault(name, JudgeStats(*name))
             group.replies += 1
             group.bytes += size
             group.cost_usd = None if cost_usd is None or group.cost_usd is None else group.cost_usd + cost_usd
@@ -154,12 +154,14 @@ def _open_existing(cache: Path | str) -> Store:
 
 
 def _open_batches(store: Store) -> list[str]:
-    """A damaged note counts, so that it can be given up."""
-    notes = store.batches.get_many(list(store.batches.keys()))
-    return [tag for tag, value in notes.items() if not (note := read_note(value)) or note.cost_usd is None]
+    """A damaged record counts, so that it can be given up."""
+    records = store.batches.get_many(list(store.batches.keys()))
+    return [
+        tag for tag, value in records.items() if not (record := read_record(value)) or record.cost_usd is None
+    ]
 
 
-def _entries(store: Store) -> Iterator[tuple[str, Entry, int]]:
+def _entries(store: Store) -> Iterator[tuple[str, StoredReply, int]]:
     for keys in pages(store.replies.keys()):
         for key, value in store.replies.get_many(keys).items():
             if _KEY.fullmatch(key) and (entry := decode(value)):

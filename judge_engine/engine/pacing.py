@@ -1,11 +1,11 @@
 """When a judge's next request may go: its limits, what a call will take from them, and what 429s teach."""
 
-import time
 from math import inf
 
 from judge_engine.engine.calls import Call, Judge
-from judge_engine.engine.entries import input_tokens
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.limiter import BUCKETS, Limiter
+from judge_engine.engine.replies import input_tokens
 from judge_engine.engine.search import RateSearch
 from judge_engine.engine.waiting import is_throttle
 from judge_engine.providers.records import ProviderError, Quota, Usage
@@ -17,12 +17,13 @@ _FIRST_OUTPUT_GUESS = 256
 
 
 class Pacer:
-    def __init__(self, judge: Judge, limiter: Limiter) -> None:
+    def __init__(self, judge: Judge, limiter: Limiter, clock: Clock) -> None:
+        self._now = clock.now
         self._judge = judge
         self._limiter = limiter
         self._quota: Quota | None = None
         self._corrections = [0.0] * BUCKETS
-        self._by_calls, self._by_size = RateSearch(), RateSearch()
+        self._by_calls, self._by_size = RateSearch(clock), RateSearch(clock)
         self._resume_at = 0.0
         # Fading sums over recent replies, from which the next call's usage is predicted.
         self._replies = self._size = self._input = self._cache_read = self._output = 0.0
@@ -46,7 +47,7 @@ class Pacer:
         if not (self.limited or self._throttled):
             return 0.0
         if self._resume_at:
-            self._limiter.pause(self._resume_at - time.monotonic())
+            self._limiter.pause(self._resume_at - self._now())
             self._resume_at = 0.0
         if self._throttled and (wait_s := max(self._by_calls.wait_s(1), self._by_size.wait_s(call.size))):
             return wait_s
@@ -86,7 +87,7 @@ class Pacer:
             else:
                 self._by_calls.refuse(1, sent_at)
         pause_s = error.retry_after_s or (0.0 if is_throttle(error) else _OVERLOAD_PAUSE_S)
-        self._resume_at = max(self._resume_at, time.monotonic() + pause_s)
+        self._resume_at = max(self._resume_at, self._now() + pause_s)
         self._throttled = True
 
     def _set_limits(self, quota: Quota) -> None:

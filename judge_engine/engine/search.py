@@ -1,8 +1,9 @@
 """Finding a rate limit that the provider does not state, from as few 429s as can be."""
 
-import time
 from dataclasses import dataclass
 from math import exp, inf
+
+from judge_engine.engine.clock import Clock
 
 _LEAST_MARGIN = 0.015
 _MOST_PATIENCE = 300
@@ -36,7 +37,8 @@ class RateSearch:
     any rate, to follow the measure would choke the run, so for a while it is doubled.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._now = clock.now
         self._since = -inf
         self._last, self._current = _Span(), _Span()
         self._marks = self._backoffs = 0
@@ -46,7 +48,7 @@ class RateSearch:
         """Until the bucket has earned this amount."""
         if self._since == -inf:
             return 0.0
-        wait_s = self._empty_at + self._spacing_s(amount) - time.monotonic()
+        wait_s = self._empty_at + self._spacing_s(amount) - self._now()
         return wait_s if wait_s > 1e-6 else 0.0
 
     def send(self, amount: int) -> None:
@@ -55,7 +57,7 @@ class RateSearch:
         last, current, spacing_s = self._last, self._current, self._spacing_s(amount)
         current.calls += 1
         current.amount += amount
-        self._empty_at = max(self._empty_at + spacing_s, time.monotonic() - _CATCH_UP_S)
+        self._empty_at = max(self._empty_at + spacing_s, self._now() - _CATCH_UP_S)
         # A span that had to speed up much may have let the bucket run over, and so measured too little.
         patience = 2 + min(4 * last.calls, _HASTY_PATIENCE if last.gain > 0.2 else _MOST_PATIENCE)
         step = min(3 * self._margin * current.calls**2 / patience**3, spacing_s / self._growth_s, 0.5)
@@ -66,7 +68,7 @@ class RateSearch:
         if sent_at <= self._since:  # It was on its way when the last span ended, and counted as admitted.
             last.calls, last.amount = max(0, last.calls - 1), last.amount - amount
             return
-        now = time.monotonic()
+        now = self._now()
         # Whatever is sent while a 429 travels is refused too, so the rate may not grow much in that time.
         round_trip_s = min(max(now - sent_at, 0.02), 0.5)
         self._growth_s = 15 * round_trip_s

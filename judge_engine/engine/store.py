@@ -1,5 +1,8 @@
 """The store: where replies are kept, and who is paying for which call."""
 
+import logging
+import os
+import socket
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -7,12 +10,15 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 import anyio
 import tenacity
 
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.ledger import Ledger
 from judge_engine.engine.limiter import Limiter
 from judge_engine.errors import JudgeEngineError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 PATIENCE_S = 600.0
 
@@ -56,7 +62,10 @@ class Store(Protocol):
 
     def release(self, keys: Collection[str]) -> None: ...
 
-    def limiter(self, quota: str) -> Limiter:
+    def holders(self, keys: Sequence[str]) -> set[str]:
+        """The other processes that have claimed any of these keys, each as its `this_process`."""
+
+    def limiter(self, quota: str, clock: Clock) -> Limiter:
         """A limiter for this quota, shared as widely as the store allows."""
 
     def ledger(self, name: str) -> SharedLedger: ...
@@ -66,7 +75,13 @@ class Store(Protocol):
 
 
 class UnavailableError(JudgeEngineError):
-    """The store's server is away or full just now. The operation is safe to repeat."""
+    """The store is away, locked or full just now. The operation is safe to repeat."""
+
+
+def this_process() -> str:
+    """Words by which a colleague who waits for this process can find it."""
+    user = os.environ.get("USER") or os.environ.get("USERNAME") or "an unnamed user"
+    return f"process {os.getpid()} of {user} on {socket.gethostname()}"
 
 
 def pages(values: Iterable[T]) -> Iterator[list[T]]:
@@ -93,7 +108,8 @@ async def patiently(operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs
 
     try:
         return operation(*args, **kwargs)
-    except UnavailableError:
+    except UnavailableError as error:
+        _log.warning("Waiting for the cache. %s", error)
         return await tenacity.AsyncRetrying(sleep=anyio.sleep, **_until_available(PATIENCE_S))(again)
 
 
@@ -101,5 +117,6 @@ def insistently(operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) ->
     """`patiently` for code that blocks, and so waits only as long as a restart takes."""
     try:
         return operation(*args, **kwargs)
-    except UnavailableError:
+    except UnavailableError as error:
+        _log.warning("Waiting for the cache. %s", error)
         return tenacity.Retrying(**_until_available(PATIENCE_S / 20))(operation, *args, **kwargs)

@@ -7,7 +7,6 @@ import os
 import re
 import secrets
 import threading
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -18,9 +17,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import valkey
 
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.limiter import BUCKETS, BURST_S
-from judge_engine.engine.store import UnavailableError
+from judge_engine.engine.store import UnavailableError, this_process
 from judge_engine.errors import InputError, JudgeEngineError
 
 PASSWORD_VARIABLE = "VALKEY_PASSWORD"
@@ -221,7 +221,7 @@ class ValkeyTable:
             last = set(page) or last
 
 
-class _Notes(ValkeyTable):
+class _BatchTable(ValkeyTable):
     """Few keys, often listed. A scan would bring their large values along."""
 
     def keys(self) -> Iterator[str]:
@@ -231,7 +231,8 @@ class _Notes(ValkeyTable):
 class ValkeyLimiter:
     """Quick callers draw a moment's quota at a time, to save round trips, and hand back what is left."""
 
-    def __init__(self, server: _Server, quota: str) -> None:
+    def __init__(self, server: _Server, quota: str, clock: Clock) -> None:
+        self._now = clock.now
         self._server = server
         self._keys = [_name("quota", quota)]
         self._credit = [0.0] * BUCKETS
@@ -240,14 +241,14 @@ class ValkeyLimiter:
     def take(self, costs: Sequence[float], corrections: Sequence[float]) -> float:
         credit = list(map(sub, self._credit, corrections))
         left = list(map(sub, credit, costs))
-        if 0 <= min(left) <= max(left) <= _DRAW_S and time.monotonic() < self._good_until:
+        if 0 <= min(left) <= max(left) <= _DRAW_S and self._now() < self._good_until:
             self._credit = left
             return 0.0
         drawn = [max(cost, _DRAW_S) if cost else 0.0 for cost in costs]
         numbers = " ".join(f"{number:.9f}" for number in (BURST_S, *drawn, *map(neg, credit)))
         wait_s = float(self._server.run(_TAKE, self._keys, numbers))
         self._credit = [0.0] * BUCKETS if wait_s else list(map(sub, drawn, costs))
-        self._good_until = 0.0 if wait_s else time.monotonic() + _DRAW_S
+        self._good_until = 0.0 if wait_s else self._now() + _DRAW_S
         return wait_s
 
     def pause(self, seconds: float) -> None:
@@ -295,7 +296,7 @@ class ValkeyLedger:
 class ValkeyStore:
     """Claims rest on one lease for each holder. A thread renews it, so a busy event loop loses nothing."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, lease_s: float = LEASE_S) -> None:
         self._server = server = _Server(address)
         try:
             _check_settings(server)
@@ -306,21 +307,27 @@ class ValkeyStore:
             server.close()
             raise
         self.replies = ValkeyTable(server, "replies")
-        self.batches = _Notes(server, "batches")
+        self.batches = _BatchTable(server, "batches")
         self._keys = [_name("claims"), _name("leases"), _name("doubts")]
-        self._holder = secrets.token_hex(8)
+        self._holder = f"{secrets.token_hex(8)} {this_process()}"
+        self._lease_s = lease_s
         self._closed = threading.Event()
         self._renewing = threading.Thread(target=self._renew, daemon=True)
         self._renewing.start()
 
     def claim(self, keys: Sequence[str]) -> list[str]:
-        return [keys[index] for index in self._server.run(_CLAIM, self._keys, self._holder, LEASE_S, *keys)]
+        granted = self._server.run(_CLAIM, self._keys, self._holder, self._lease_s, *keys)
+        return [keys[index] for index in granted]
 
     def release(self, keys: Collection[str]) -> None:
         self._server.run(_RELEASE, self._keys[:1], self._holder, *keys)
 
-    def limiter(self, quota: str) -> ValkeyLimiter:
-        return ValkeyLimiter(self._server, quota)
+    def holders(self, keys: Sequence[str]) -> set[str]:
+        holders = {holder.decode() for holder in self._server.do("HMGET", self._keys[0], *keys) if holder}
+        return {holder.partition(" ")[2] or "another run" for holder in holders - {self._holder}}
+
+    def limiter(self, quota: str, clock: Clock) -> ValkeyLimiter:
+        return ValkeyLimiter(self._server, quota, clock)
 
     def ledger(self, name: str) -> ValkeyLedger:
         return ValkeyLedger(self._server, name)
@@ -333,7 +340,7 @@ class ValkeyStore:
         self._server.close()
 
     def _renew(self) -> None:
-        while not self._closed.wait(LEASE_S / 6):
+        while not self._closed.wait(self._lease_s / 6):
             with suppress(JudgeEngineError):
                 self.claim([])
 

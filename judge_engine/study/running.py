@@ -12,8 +12,8 @@ import polars as pl
 from anyio.from_thread import start_blocking_portal
 
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome
-from judge_engine.engine.cluster import Cluster, open_engine
 from judge_engine.engine.engine import Engine
+from judge_engine.engine.folder import open_engine
 from judge_engine.errors import InputError
 from judge_engine.judging.groups import Group, Groups
 from judge_engine.judging.texts import Texts
@@ -105,7 +105,7 @@ async def run_async(
 class _Session:
     """One invocation of a run."""
 
-    def __init__(self, planned: Plan, folder: Path, engine: Engine | Cluster, detach: bool) -> None:
+    def __init__(self, planned: Plan, folder: Path, engine: Engine, detach: bool) -> None:
         self._plan = planned
         self._prepared = planned.prepared
         self._inputs = planned.prepared.inputs

@@ -1,11 +1,11 @@
 import pytest
+from scripted import SkippingLoop
 
-from judge_engine.engine import waiting
 
-
-@pytest.fixture(autouse=True)
-def _short_backoff(monkeypatch):
-    monkeypatch.setattr(waiting, "FIRST_BACKOFF_S", 0.001)
+@pytest.fixture
+def anyio_backend():
+    """Waits take no time."""
+    return "asyncio", {"loop_factory": SkippingLoop}
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import pytest
 from scripted import Scripted, ScriptedBatches, asks, error, judge, run
 
 from judge_engine import forget_batches
-from judge_engine.engine import batches
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
 from judge_engine.providers.records import Quota
@@ -128,8 +127,7 @@ async def test_a_submission_that_timed_out_is_not_repeated(cache):
 
 
 @pytest.mark.parametrize("failure", [KilledError(), error("stop_judge", "billing")])
-async def test_a_batch_that_never_started_costs_nothing(cache, tmp_path, monkeypatch, failure):
-    monkeypatch.setattr(batches, "LISTED_WITHIN_S", 0)
+async def test_a_batch_that_never_started_costs_nothing(cache, tmp_path, failure):
     provider, api, main = batched()
     api.submit, ledger = raising(failure), tmp_path / "ledger.json"
     if isinstance(failure, KilledError):

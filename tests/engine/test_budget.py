@@ -4,7 +4,6 @@ from collections import Counter
 import pytest
 from scripted import Ask, Scripted, ScriptedBatches, asks, error, judge, run
 
-from judge_engine.engine import batches
 from judge_engine.engine.budget import Budget
 from judge_engine.engine.calls import Tally
 from judge_engine.engine.engine import Engine
@@ -24,9 +23,8 @@ async def test_calls_that_start_together_stay_within_the_budget(cache):
 
 
 @pytest.fixture(params=["live", "batch"])
-def either_way(request, monkeypatch):
+def either_way(request):
     """Makes a provider and its judge. Batches get twice the list price, so that both ways cost the same."""
-    monkeypatch.setattr(batches, "_QUICKEST_POLL_S", 0.001)
 
     def make(script=None, **options):
         batch = request.param == "batch"

@@ -5,8 +5,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from judge_engine.engine.backends import open_store
+from judge_engine.engine.clock import SYSTEM_CLOCK
 from judge_engine.engine.ledger import LocalLedger
 from judge_engine.engine.limiter import BURST_S
+from judge_engine.engine.store import this_process
 
 NOTHING = [0.0] * 3
 
@@ -37,6 +39,7 @@ def test_a_claim_has_one_holder_until_released_or_closed(connect):
     assert first.claim([]) == []
     second.release(["a"])
     assert second.claim(["a", "b", "c"]) == ["c"]
+    assert (second.holders(["a", "c"]), second.holders(["c"])) == ({this_process()}, set())
     first.release(["a"])
     assert second.claim(["a", "b"]) == ["a"]
     first.close()
@@ -63,7 +66,7 @@ def test_a_ledger_posts_within_its_limit_and_remembers(connect, either_cache, tm
 
 
 def test_a_limiter_lets_a_large_cost_through_and_then_waits_it_off(connect):
-    limiter = connect().limiter("quota")
+    limiter = connect().limiter("quota", SYSTEM_CLOCK)
     assert limiter.take([0, 100, 0], NOTHING) == 0
     assert limiter.take([0, 0.1, 0], NOTHING) == pytest.approx(100.1 - BURST_S, abs=2)
     assert limiter.take([0.1, 0, 0], NOTHING) == 0
@@ -73,7 +76,7 @@ def test_a_limiter_lets_a_large_cost_through_and_then_waits_it_off(connect):
 
 
 def test_a_pause_holds_everything_and_is_never_shortened(connect):
-    limiter = connect().limiter("quota")
+    limiter = connect().limiter("quota", SYSTEM_CLOCK)
     limiter.pause(30)
     limiter.pause(1)
     assert limiter.take(NOTHING, NOTHING) == pytest.approx(30, abs=2)

@@ -33,11 +33,20 @@ def test_many_may_create_one_cache_at_once(tmp_path):
         assert list(store.replies.keys()) == ["key"]
 
 
-def test_a_folder_is_taken_by_its_literal_name(tmp_path, monkeypatch):
+def test_a_folder_is_never_swapped_for_the_one_that_a_variable_names(tmp_path, monkeypatch):
     monkeypatch.setenv("PLACE", "elsewhere")
-    anyio.run(run, tmp_path / "$PLACE", judge(Scripted()), asks(2))
-    assert [path.name for path in tmp_path.iterdir()] == ["$PLACE"]
-    assert cache_stats(tmp_path / "$PLACE").replies == 2
+    with pytest.raises(InputError, match="environment variable"):
+        DiskStore(tmp_path / "$PLACE")
+    assert not list(tmp_path.iterdir())
+
+
+def test_settings_in_the_file_turn_on_no_eviction(tmp_path):
+    DiskTable(tmp_path).close()
+    diskcache.Cache(tmp_path, eviction_policy="least-recently-stored", size_limit=1, cull_limit=10).close()
+    with closing(DiskTable(tmp_path)) as table:
+        table.put_many({str(number): bytes(50_000) for number in range(20)})
+        assert len(list(table.keys())) == 20
+    assert not list(tmp_path.rglob("*.val"))
 
 
 def test_nothing_planted_in_a_cache_is_unpickled_or_obeyed(cache, tmp_path):
@@ -51,15 +60,13 @@ def test_nothing_planted_in_a_cache_is_unpickled_or_obeyed(cache, tmp_path):
     provider = Scripted()
     keys = [f"{outcome.key}-0" for *_, outcome in anyio.run(run, cache, judge(provider), asks(4)).outcomes]
     (tmp_path / "decoy").mkdir()
-    for table in ("replies", "batches"):
+    for table in ("replies", "batches", "holders"):
         with diskcache.Cache(cache / table) as library:
             # In a row, in a file beside the database, as plain bytes, and as a key.
             library[keys[0]], library[keys[1]] = Trap(), Trap("x" * 50_000)
             library[keys[2]], library[Trap()] = pickle.dumps(Trap()), b"{}"
         with closing(sqlite3.connect(cache / table / "cache.db", isolation_level=None)) as db:
             db.execute("INSERT INTO Settings VALUES ('_directory', ?)", [str(tmp_path / "decoy")])
-    with closing(sqlite3.connect(cache / "replies" / "cache.db", isolation_level=None)) as db:
-        db.execute("INSERT INTO Claims VALUES (?, ?)", [keys[0][:-2], pickle.dumps(Trap())])
 
     assert cache_stats(cache).replies == export_cache(cache, tmp_path / "export") == 1
     assert import_cache(cache, tmp_path / "export") == 0

@@ -11,8 +11,6 @@ import anyio
 import pytest
 from scripted import Scripted, asks, judge, run
 
-from judge_engine.engine import engine as engine_module
-from judge_engine.engine.disk import DiskTable
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import JudgeEngineError
 
@@ -76,9 +74,7 @@ async def test_a_slow_judges_first_reply_is_waited_for(cache):
         assert engine.estimate(judge(provider), asks(12)).cached == len(provider.sent) > 0
 
 
-async def test_a_quick_judge_that_hangs_is_not_waited_for_long(cache, monkeypatch):
-    monkeypatch.setattr(engine_module, "_SHORTEST_GRACE_S", 0.05)
-
+async def test_a_quick_judge_that_hangs_is_not_waited_for_long(cache):
     def script(name):
         if len(provider.sent) == 5:
             provider.latency = 30
@@ -91,9 +87,7 @@ async def test_a_quick_judge_that_hangs_is_not_waited_for_long(cache, monkeypatc
         assert engine.estimate(judge(provider), asks(12)).cached == 4
 
 
-async def test_a_hanging_call_is_dropped_after_the_grace_and_counted(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine_module, "GRACE_S", 0.05)
-
+async def test_a_hanging_call_is_dropped_after_the_grace_and_counted(cache, tmp_path):
     def script(name):
         scope.cancel()
 
@@ -105,15 +99,16 @@ async def test_a_hanging_call_is_dropped_after_the_grace_and_counted(cache, tmp_
 
 
 async def test_a_full_disk_ends_the_run_and_nothing_more_is_sent(cache, tmp_path, monkeypatch):
-    opened = DiskTable.__init__
+    connect = sqlite3.connect
 
-    def cramped(table, folder):
-        opened(table, folder)
-        table._db.execute("PRAGMA max_page_count = 40")
+    def cramped(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA max_page_count = 40")
+        return db
 
     provider = Scripted(lambda name: {"text": "VERDICT: " + "x" * 900}, latency=0.001)
     with monkeypatch.context() as patch, pytest.raises(JudgeEngineError, match="disk is full") as raised:
-        patch.setattr(DiskTable, "__init__", cramped)
+        patch.setattr(sqlite3, "connect", cramped)
         await run(cache, judge(provider, concurrency=8), asks(1000), ledger=tmp_path / "ledger")
     assert isinstance(raised.value.__cause__, sqlite3.OperationalError)
     with Engine(cache, tmp_path / "ledger") as engine:
@@ -143,14 +138,13 @@ async def test_a_callers_error_comes_through_bare_and_loses_no_reply(cache):
     assert len(provider.sent) == 100
 
 
-async def test_an_error_among_stored_replies_loses_none_that_is_on_its_way(cache, monkeypatch):
+async def test_an_error_among_stored_replies_loses_none_that_is_on_its_way(cache):
     def on_outcome(judge, call, outcome):
         if call.text == "300":
             raise KeyError(call.text)
 
-    monkeypatch.setattr("judge_engine.engine.live._OPENING_S", 0)
     await run(cache, judge(Scripted()), asks(400)[1:])
-    main = judge(Scripted(latency=0.1))
+    main = judge(Scripted(latency=2))
     with Engine(cache) as engine:
         with pytest.raises(KeyError):
             await engine.run([(main, asks(400), engine.estimate(main, asks(400)))], on_outcome)

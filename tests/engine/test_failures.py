@@ -1,8 +1,7 @@
-import time
 from collections import Counter
 
 import pytest
-from scripted import Scripted, asks, error, judge, run
+from scripted import Scripted, asks, error, judge, now, run
 
 from judge_engine.engine.engine import Engine
 
@@ -28,7 +27,7 @@ async def test_retry_after_is_respected(cache):
     times = []
 
     def script(name):
-        times.append(time.monotonic())
+        times.append(now())
         if len(times) == 1:
             raise error(retry_after_s=0.15)
 

@@ -6,6 +6,7 @@ import pytest
 from scripted import Scripted, asks, judge, run
 
 from judge_engine import InputError, cache_stats, export_cache, import_cache, prune_cache
+from judge_engine.engine.clock import Clock
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_a_damaged_export_changes_nothing(filled, tmp_path, damage, words):
     assert not (tmp_path / "copy").exists()
 
 
-def test_prune_deletes_only_what_was_selected(filled, monkeypatch):
+def test_prune_deletes_only_what_was_selected(filled):
     for selection in ({}, {"everything": True, "model": "m"}, {"older_than_days": 0}):
         with pytest.raises(InputError):
             prune_cache(filled, **selection)
@@ -56,9 +57,9 @@ def test_prune_deletes_only_what_was_selected(filled, monkeypatch):
     assert prune_cache(filled, older_than_days=1) == prune_cache(filled, judge=other.judge, model="m") == 0
     assert prune_cache(filled, everything=True, dry_run=True) == 605
     assert prune_cache(filled, judge=other.judge) == 5
-    later = time.time() + 2 * 86_400
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert (prune_cache(filled, older_than_days=1), cache_stats(filled).replies) == (600, 0)
+    earlier = Clock(unix=lambda: time.time() - 2 * 86_400)
+    anyio.run(lambda: run(filled, judge(Scripted()), asks(607), clock=earlier))
+    assert (prune_cache(filled, older_than_days=1), cache_stats(filled).replies) == (7, 600)
 
 
 def test_the_commands(filled, cli, tmp_path):

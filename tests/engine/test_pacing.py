@@ -3,34 +3,14 @@
 import asyncio
 import math
 import random
-import selectors
-import time
 from itertools import pairwise
 
 import pytest
-from scripted import Ask, Scripted, asks, error, judge, run
+from scripted import Ask, Scripted, asks, error, judge, now, run
 
-from judge_engine.engine import waiting
 from judge_engine.providers.records import ProviderError, Quota
 
-
-@pytest.fixture
-def simulate(monkeypatch, cache):
-    now = [1000.0]
-
-    class Skipping(selectors.DefaultSelector):
-        def select(self, timeout=None):
-            now[0] += (timeout or 0) + 1e-6
-            return super().select(0)
-
-    def play(main, calls):
-        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Skipping())) as runner:
-            return runner.run(run(cache, main, calls, timeout_s=3600))
-
-    monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(waiting, "FIRST_BACKOFF_S", 0.5)
-    monkeypatch.setattr(waiting, "random", random.Random(0))
-    return play
+pytestmark = pytest.mark.anyio
 
 
 class Bucket:
@@ -43,8 +23,8 @@ class Bucket:
         self.times, self.costs, self.throttled = [], [], 0
 
     async def __call__(self, name):
-        now, cost = time.monotonic(), self.tokens(name)
-        self.level, self.at = min(self.capacity, self.level + (now - (self.at or now)) * self.rate), now
+        at, cost = now(), self.tokens(name)
+        self.level, self.at = min(self.capacity, self.level + (at - (self.at or at)) * self.rate), at
         if (short := min(cost, self.capacity) - self.level) > 0:
             self.throttled += 1
             await asyncio.sleep(0.02)
@@ -52,7 +32,7 @@ class Bucket:
             raise ProviderError(self.unit, action="slow_down", kind="rate_limit", retry_after_s=hint_s)
         self.level -= cost
         self.costs.append(cost)
-        self.times.append(now)
+        self.times.append(at)
 
     @property
     def used(self):
@@ -70,13 +50,13 @@ def varied(count):
 
 
 @pytest.mark.parametrize("source", ["settings", "headers"])
-def test_a_known_token_quota_is_used_up_without_throttling(simulate, source):
+async def test_a_known_token_quota_is_used_up_without_throttling(cache, source):
     calls, tokens = varied(1000)
     bucket = Bucket(3e6, tokens)
     provider = Scripted(bucket, latency=0.2, cap=4096)
     provider.quota = Quota(tokens=3e6) if source == "headers" else None
     limits = {"tokens_per_minute": 3e6} if source == "settings" else {}
-    assert simulate(judge(provider, concurrency=128, **limits), calls).failures == {}
+    assert (await run(cache, judge(provider, concurrency=128, **limits), calls)).failures == {}
     assert (bucket.used > 0.98, bucket.throttled) == (True, 0)
 
 
@@ -90,15 +70,17 @@ def test_a_known_token_quota_is_used_up_without_throttling(simulate, source):
         (500, 2, {"burst_s": 1, "unit": "requests"}),
     ],
 )
-def test_an_unknown_quota_is_used_up_at_the_price_of_few_429s(simulate, limit, latency_s, options):
+async def test_an_unknown_quota_is_used_up_at_the_price_of_few_429s(cache, limit, latency_s, options):
     calls, tokens = varied(3000)
     bucket = Bucket(limit, (lambda name: 1) if "unit" in options else tokens, **options)
-    assert simulate(judge(Scripted(bucket, latency=latency_s), concurrency=128), calls).failures == {}
+    assert (
+        await run(cache, judge(Scripted(bucket, latency=latency_s), concurrency=128), calls)
+    ).failures == {}
     assert bucket.used > 0.95
     assert bucket.throttled < 0.01 * len(calls)
 
 
-def test_an_unknown_quota_is_followed_when_it_falls(simulate):
+async def test_an_unknown_quota_is_followed_when_it_falls(cache):
     calls, tokens = varied(3000)
 
     def falling(name):
@@ -106,52 +88,52 @@ def test_an_unknown_quota_is_followed_when_it_falls(simulate):
         return tokens(name)
 
     bucket = Bucket(3e6, falling)
-    assert simulate(judge(Scripted(bucket, latency=0.2)), calls).failures == {}
+    assert (await run(cache, judge(Scripted(bucket, latency=0.2)), calls)).failures == {}
     assert bucket.used > 0.95
     assert bucket.throttled < 0.02 * len(calls)  # It has two limits to find.
 
 
-def test_requests_larger_than_the_burst_are_paced_by_their_tokens(simulate):
+async def test_requests_larger_than_the_burst_are_paced_by_their_tokens(cache):
     bucket = Bucket(60_000, lambda name: 10_020)
     main = judge(Scripted(bucket, latency=0.2), concurrency=16, tokens_per_minute=60_000)
-    assert len(simulate(main, asks(16, size=40_000, tokens=12_000)).verdicts) == 16
+    assert len((await run(cache, main, asks(16, size=40_000, tokens=12_000))).verdicts) == 16
     assert (bucket.used > 0.95, bucket.throttled) == (True, 0)
 
 
-def test_a_429_holds_back_every_worker(simulate):
+async def test_a_429_holds_back_every_worker(cache):
     times = []
 
     def script(name):
-        times.append(time.monotonic())
+        times.append(now())
         if len(times) == 40:
             raise error("slow_down", "rate_limit", retry_after_s=5)
 
-    simulate(judge(Scripted(script, latency=0.2), concurrency=16), asks(100))
+    await run(cache, judge(Scripted(script, latency=0.2), concurrency=16), asks(100))
     assert not [at for at in times if times[39] + 0.01 < at < times[39] + 5]
 
 
-def test_429s_do_not_use_up_a_calls_attempts(simulate):
+async def test_429s_do_not_use_up_a_calls_attempts(cache):
     def script(name):
         if len(provider.sent) <= 12:
             raise error("slow_down", "rate_limit")
 
     provider = Scripted(script)
-    assert simulate(judge(provider), asks(1)).verdicts == {"0": "0"}
+    assert (await run(cache, judge(provider), asks(1))).verdicts == {"0": "0"}
 
 
-def test_429s_that_come_at_any_rate_do_not_choke_the_run(simulate):
+async def test_429s_that_come_at_any_rate_do_not_choke_the_run(cache):
     rng = random.Random(2)
 
     def script(name):
         if rng.random() < 0.1:
             raise error("slow_down", "rate_limit", retry_after_s=0.02)
 
-    start = time.monotonic()
-    assert simulate(judge(Scripted(script, latency=0.2), concurrency=32), asks(3000)).failures == {}
-    assert time.monotonic() - start < 4 * (3000 * 0.2 / 32)
+    start = now()
+    assert (await run(cache, judge(Scripted(script, latency=0.2), concurrency=32), asks(3000))).failures == {}
+    assert now() - start < 4 * (3000 * 0.2 / 32)
 
 
-def test_requests_are_spread_evenly_over_the_minute(simulate):
+async def test_requests_are_spread_evenly_over_the_minute(cache):
     times = []
-    simulate(judge(Scripted(lambda name: times.append(time.monotonic())), requests_per_minute=60), asks(20))
+    await run(cache, judge(Scripted(lambda name: times.append(now())), requests_per_minute=60), asks(20))
     assert all(1 <= later - earlier < 1.05 for earlier, later in pairwise(times[1:]))

@@ -17,6 +17,12 @@ from judge_engine.errors import InputError, JudgeEngineError
 pytestmark = pytest.mark.anyio
 
 
+@pytest.fixture
+def anyio_backend():
+    """The server keeps real time."""
+    return "asyncio"
+
+
 async def together(*runs):
     async with anyio.create_task_group() as group:
         for each in runs:
@@ -149,14 +155,15 @@ def test_a_wrong_address_is_reported_at_once(start_valkey, cache):
         Engine(cache, shared_ledger="run")
 
 
-def test_a_slow_holder_keeps_its_lease_and_a_dead_one_loses_it(start_valkey, monkeypatch):
-    monkeypatch.setattr("judge_engine.engine.valkey.LEASE_S", 0.4)
+def test_a_slow_holder_keeps_its_lease_and_a_dead_one_loses_it(start_valkey):
+    from judge_engine.engine.valkey import ValkeyStore
+
     address = start_valkey().address
-    with closing(open_store(address)) as slow, closing(open_store(address)) as dead:
+    with closing(ValkeyStore(address, 0.4)) as slow, closing(ValkeyStore(address, 0.4)) as dead:
         slow.claim(["slow"])
         dead.claim(["dead"])
         dead._closed.set()
-        with closing(open_store(address)) as other:
+        with closing(ValkeyStore(address, 0.4)) as other:
             seen = []
             for _ in range(12):
                 seen.append(other.claim(["slow", "dead"]))

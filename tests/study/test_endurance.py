@@ -12,7 +12,6 @@ from studies import all_solved, attempt, hosted
 
 import judge_engine
 from judge_engine import serving
-from judge_engine.engine import waiting
 
 PAIRS = {"protocols": ["baseline", "pairwise"]}
 
@@ -50,8 +49,7 @@ def test_a_judge_that_only_reasons_is_stopped_within_a_fiftieth_of_its_plan(lab)
     assert any("max_output_tokens" in reason for reason in summary.reasons)
 
 
-def test_kills_and_passing_faults_change_no_prediction(lab, monkeypatch):
-    monkeypatch.setattr(waiting, "FIRST_BACKOFF_S", 0.001)
+def test_kills_and_passing_faults_change_no_prediction(lab):
     lab.data(*all_solved(5, 5, items=100))
     moments, kills, concurrency = random.Random(0), 2, 16
     with serving() as server:

@@ -223,9 +223,8 @@ def test_workers_stop_with_the_coordinator_and_nothing_is_paid_twice(lab, on_clu
 
 
 @pytest.mark.anyio
-async def test_an_interrupted_run_waits_for_its_workers_slow_replies(lab, on_cluster, monkeypatch):
-    monkeypatch.setattr("judge_engine.engine.cluster._RECEIPT_S", 1.0)
-    with serving(latency_s=3) as server, anyio.CancelScope() as scope:
+async def test_an_interrupted_run_waits_for_its_workers_slow_replies(lab, on_cluster):
+    with serving(latency_s=7) as server, anyio.CancelScope() as scope:
         await judge_engine.run_async(
             on_cluster(server, budget_usd=1),
             lab / "out",
@@ -292,7 +291,6 @@ def test_what_a_cluster_needs_is_named(lab, monkeypatch, free_tcp_port):
     run["cache"] = f"valkey://127.0.0.1:{free_tcp_port}/0"
     with pytest.raises(InputError, match="`batch`"):
         judge_engine.plan(lab.study({"provider": "openai", "model": "m", "batch": True}, run=run))
-    monkeypatch.setattr("judge_engine.engine.cluster._CONNECT_S", 0.2)
     with pytest.raises(JudgeEngineError, match="Cannot reach the Dask scheduler"):
         judge_engine.plan(lab.study(run=run))
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -22,7 +22,7 @@ CHUNK = 128
 _NO_REPLY = Reply("", Usage(), 0.0)
 
 
-class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
+class StoredReply(Struct, frozen=True, gc=False, omit_defaults=True):
     """One billed reply."""
 
     reply: Reply
@@ -32,10 +32,10 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(StoredReply).decode
 
 
-def decode(value: bytes) -> Entry | None:
+def decode(value: bytes) -> StoredReply | None:
     """None for a damaged entry, which then counts as missing."""
     try:
         return _decode(value)
@@ -47,22 +47,23 @@ def judge_id(judge: Judge) -> str:
     return blake2b(judge.provider.identity.encode(), digest_size=8).hexdigest()
 
 
-def entry_key(key: str, attempt: int) -> str:
+def reply_key(key: str, attempt: int) -> str:
     return f"{key}-{attempt}"
 
 
-class Job(Struct, gc=False, eq=False):
+class CallState(Struct, gc=False, eq=False):
     """A call on its way to an outcome."""
 
     call: Call
     key: str
     asks: int = 0
     """Replies so far, and so the number of the next attempt."""
-    last: Entry | None = None
+    last: StoredReply | None = None
     verdict: Any = None
     done: bool = False
     usage: Usage = _NO_REPLY.usage
     cost_usd: float | None = 0.0
+    estimated_usd: float = 0.0
     claimed: bool = False
     sent: bool = False
     received: int = 0
@@ -74,9 +75,9 @@ class Job(Struct, gc=False, eq=False):
     """The call's prefix, if it is to be marked for the provider's prompt cache."""
 
     @property
-    def entry_key(self) -> str:
+    def reply_key(self) -> str:
         """Where the next reply belongs."""
-        return entry_key(self.key, self.asks)
+        return reply_key(self.key, self.asks)
 
     def build(self) -> Request:
         request = self.call.build()
@@ -86,17 +87,19 @@ class Job(Struct, gc=False, eq=False):
             )
         return request
 
-    def take(self, entry: Entry) -> None:
+    def take(self, stored: StoredReply) -> None:
         """Read one more reply. A refused or cut-off request would only fail again, so it is final."""
-        reply = entry.reply
+        reply = stored.reply
         if self.asks:
             self.usage = add_usage(self.usage, reply.usage)
             costs = self.cost_usd, reply.cost_usd
             self.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
         else:
             self.usage, self.cost_usd = reply.usage, reply.cost_usd
+        if reply.estimated:
+            self.estimated_usd += reply.cost_usd or 0.0
         self.asks += 1
-        self.last = entry
+        self.last = stored
         if reply.stop == "complete":
             self.verdict = self.call.read(reply.text)
             self.done = self.verdict is not None or self.asks >= MAX_ASKS
@@ -120,6 +123,7 @@ class Job(Struct, gc=False, eq=False):
             final=final,
             model=reply.model,
             batch=reply.batch,
+            estimated_usd=self.estimated_usd,
         )
 
 
@@ -133,25 +137,25 @@ def may_be_the_cap(result: Reply | ProviderError) -> bool:
     return result.kind == "bad_request" if isinstance(result, ProviderError) else result.stop == "cut_off"
 
 
-def next_jobs(judge: str, calls: Iterator[Call]) -> list[Job]:
+def next_states(judge: str, calls: Iterator[Call]) -> list[CallState]:
     """The next chunk. With its attempt number, a key is short and plain enough for a batch's `custom_id`."""
     return [
-        Job(call, f"{judge}-{blake2b(call.digest, digest_size=16).hexdigest()}")
+        CallState(call, f"{judge}-{blake2b(call.digest, digest_size=16).hexdigest()}")
         for call in islice(calls, CHUNK)
     ]
 
 
-def replay(replies: Table, jobs: Sequence[Job]) -> None:
-    """Take each job as far as its stored replies go, earliest attempt first."""
-    while jobs := [job for job in jobs if not job.done]:
-        keys = [job.entry_key for job in jobs]
+def replay(replies: Table, states: Sequence[CallState]) -> None:
+    """Take each call as far as its stored replies go, earliest attempt first."""
+    while states := [state for state in states if not state.done]:
+        keys = [state.reply_key for state in states]
         found = replies.get_many(keys)
         advanced = []
-        for job, key in zip(jobs, keys, strict=True):
-            if (value := found.get(key)) and (entry := decode(value)):
-                job.take(entry)
-                advanced.append(job)
-        jobs = advanced
+        for state, key in zip(states, keys, strict=True):
+            if (value := found.get(key)) and (stored := decode(value)):
+                state.take(stored)
+                advanced.append(state)
+        states = advanced
 
 
 def add_usage(a: Usage, b: Usage) -> Usage:

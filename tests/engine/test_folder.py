@@ -6,8 +6,8 @@ from servers import wait_until
 from judge_engine import InputError, JudgeEngineError
 from judge_engine.config.run import RunSettings
 from judge_engine.engine.backends import open_store
+from judge_engine.engine.folder import settle, shared_ledger
 from judge_engine.engine.ledger import LocalLedger
-from judge_engine.engine.spending import settle, shared_ledger
 from judge_engine.runs import schema
 
 
@@ -29,8 +29,7 @@ def test_spending_adds_up_over_servers_and_ends_with_its_run(start_valkey, tmp_p
         assert counted_usd(tmp_path) == number
 
 
-def test_the_last_copy_stands_when_the_server_loses_its_data(start_valkey, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("judge_engine.engine.spending._COPY_EVERY_S", 0.01)
+def test_the_last_copy_stands_when_the_server_loses_its_data(start_valkey, tmp_path, caplog):
     server = start_valkey()
     with closing(open_store(server.address)) as store, shared_ledger(store, tmp_path) as name:
         store.ledger(name).post({"worker": 2.5})

@@ -1,7 +1,8 @@
-"""What a cluster's workers spend, on its way from their ledger in Valkey to the run folder's.
+"""The engine of a run folder, which counts what it spends in that folder's ledger.
 
-Each invocation has a shared ledger of its own. The folder names it in a file until it is sealed and its
-accounts are copied, so that a kill can neither lose that spending nor let it go on.
+On a cluster, workers spend from a shared ledger in Valkey, one for each invocation. The folder names it
+in a file until it is sealed and its accounts are copied, so that a kill can neither lose that spending nor
+let it go on.
 """
 
 import logging
@@ -11,11 +12,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from judge_engine.config.run import RunSettings
 from judge_engine.engine.backends import is_address, open_store
-from judge_engine.engine.engine import GRACE_S
+from judge_engine.engine.cluster import DaskClient
+from judge_engine.engine.engine import GRACE_S, Engine
+from judge_engine.engine.executors.dask import DaskExecutor
 from judge_engine.engine.ledger import LocalLedger
 from judge_engine.engine.store import SharedLedger, Store
 from judge_engine.errors import InputError, JudgeEngineError
@@ -25,6 +29,27 @@ _log = logging.getLogger(__name__)
 
 _UNSETTLED = ".shared-ledger"
 _COPY_EVERY_S = 1.0
+
+
+@contextmanager
+def open_engine(settings: RunSettings, folder: Path) -> Iterator[Engine]:
+    settle(settings, folder)
+    if not settings.scheduler:
+        with Engine(settings.cache, folder / schema.LEDGER, settings.budget_usd) as engine:
+            yield engine
+        return
+    with (
+        closing(open_store(settings.cache)) as store,
+        shared_ledger(store, folder) as ledger,
+        closing(DaskClient(settings.scheduler)) as client,
+        Engine(
+            settings.cache,
+            budget_usd=settings.budget_usd,
+            shared_ledger=ledger,
+            remote=partial(DaskExecutor, client=client, cache=settings.cache, ledger=ledger),
+        ) as engine,
+    ):
+        yield engine
 
 
 @contextmanager

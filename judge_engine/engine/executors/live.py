@@ -1,16 +1,15 @@
 """The live executor: one request at a time from each of `concurrency` workers."""
 
 import asyncio
-import time
 from contextlib import suppress
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
-from judge_engine.engine.entries import Entry, Job, encode, may_be_the_cap
-from judge_engine.engine.feed import Feed
-from judge_engine.engine.lane import Lane
+from judge_engine.engine.queue import CallQueue
+from judge_engine.engine.replies import CallState, StoredReply, encode, may_be_the_cap
+from judge_engine.engine.scheduler import Scheduler
 from judge_engine.engine.store import Table, patiently
 from judge_engine.engine.waiting import HaltedError, is_passing, retry
 from judge_engine.errors import JudgeEngineError
@@ -25,149 +24,153 @@ _GATHER_S = 0.01
 _LONGEST_WAIT_S = 900.0
 
 
-class Live:
-    def __init__(self, lane: Lane, feed: Feed) -> None:
-        self._lane = lane
-        self._feed = feed
-        self._writer = _Writer(lane.run.store.replies)
+class LiveExecutor:
+    def __init__(self, scheduler: Scheduler, queue: CallQueue) -> None:
+        self._scheduler = scheduler
+        self._queue = queue
+        self._writer = _Writer(scheduler.round.store.replies)
         # Every call passes this lock and the writer's event, and anyio's own cost several times more.
         self._gate = asyncio.Lock()
         self._heard = anyio.Event()
 
     async def execute(self) -> None:
-        lane = self._lane
-        if (first := await self._feed.next()) is None:
+        scheduler = self._scheduler
+        if (first := await self._queue.next()) is None:
             return
-        await lane.connect()
+        await scheduler.connect()
         try:
             async with anyio.create_task_group() as workers:
                 workers.start_soon(self._work, first)
-                if not lane.pacer.heard:
+                if not scheduler.pacer.heard:
                     # The first answer brings the provider's limits, or shows that the key is wrong.
                     with anyio.move_on_after(_OPENING_S):
                         await self._heard.wait()
                 try:
                     await self._hire(workers)
                 except Exception as error:  # Raised here, it would cancel the calls on their way.
-                    lane.run.abort(error)
+                    scheduler.round.abort(error)
         finally:
             self._writer.salvage()
 
     async def _hire(self, workers: TaskGroup) -> None:
-        """Start a worker for each further job. Where no limit is known they start one by one and ever
+        """Start a worker for each further call. Where no limit is known they start one by one and ever
         faster, so that the first 429 is heard before many more calls have met it.
         """
-        lane = self._lane
-        for hired in range(1, lane.judge.settings.concurrency):
-            if (job := await self._feed.next()) is None:
+        scheduler = self._scheduler
+        for hired in range(1, scheduler.judge.settings.concurrency):
+            if (state := await self._queue.next()) is None:
                 return
-            workers.start_soon(self._work, job)
-            if not lane.pacer.limited:
-                await lane.news.wait(max(_QUICKEST_HIRING_S, _FIRST_HIRING_S / hired))
+            workers.start_soon(self._work, state)
+            if not scheduler.pacer.limited:
+                await scheduler.news.wait(max(_QUICKEST_HIRING_S, _FIRST_HIRING_S / hired))
 
-    async def _work(self, job: Job | None) -> None:
+    async def _work(self, state: CallState | None) -> None:
         try:
-            while job is not None:
-                await self._pursue(job)
-                job = await self._feed.next()
+            while state is not None:
+                await self._pursue(state)
+                state = await self._queue.next()
         except HaltedError:
             pass
         except Exception as error:
-            self._lane.run.abort(error)
+            self._scheduler.round.abort(error)
         finally:
             self._heard.set()
 
-    async def _pursue(self, job: Job) -> None:
-        lane, feed = self._lane, self._feed
+    async def _pursue(self, state: CallState) -> None:
+        scheduler, queue = self._scheduler, self._queue
         try:
-            while not job.done:
+            while not state.done:
                 try:
-                    entry = await self._attempt(job)
+                    stored = await self._attempt(state)
                 except ProviderError as error:
-                    attempts = lane.judge.settings.max_attempts
-                    if error.kind == "connection" and not lane.health.has_verdict:
+                    attempts = scheduler.judge.settings.max_attempts
+                    if error.kind == "connection" and not scheduler.health.has_verdict:
                         attempts = min(attempts, _ATTEMPTS_TO_REACH)
-                    entry = await retry(partial(self._attempt, job), error, attempts, lane.sleep)
-                await self._writer.put(job.entry_key, encode(entry))
-                lane.receive(job, entry)
+                    stored = await retry(partial(self._attempt, state), error, attempts, scheduler.sleep)
+                await self._writer.put(state.reply_key, encode(stored))
+                scheduler.receive(state, stored)
         except ProviderError as error:
-            feed.finish(job, error)
+            queue.finish(state, error)
         else:
-            feed.finish(job)
-        if job.shared:
-            feed.answered(job, replied=job.asks > 0)
+            queue.finish(state)
+        if state.shared:
+            queue.answered(state, replied=state.asks > 0)
 
-    async def _attempt(self, job: Job) -> Entry:
-        """Send the job once. If a lowered cap spoils that, it waits for money to go with the full one."""
-        run = self._lane.run
+    async def _attempt(self, state: CallState) -> StoredReply:
+        """Send the call once. If a lowered cap spoils that, it waits for money to go with the full one."""
+        round_ = self._scheduler.round
         while True:
             try:
-                entry = await self._send(job)
-                if not (job.cap and may_be_the_cap(entry.reply)):
-                    return entry
-                run.tally.calls += 1
+                stored = await self._send(state)
+                if not (state.cap and may_be_the_cap(stored.reply)):
+                    return stored
+                round_.tally.calls += 1
             except ProviderError as error:
-                if not (job.cap and may_be_the_cap(error)):
+                if not (state.cap and may_be_the_cap(error)):
                     raise
-            await patiently(run.budget.note_cut, job.entry_key)
+            await patiently(round_.budget.note_cut, state.reply_key)
 
-    async def _send(self, job: Job) -> Entry:
-        lane, pacer = self._lane, self._lane.pacer
-        expected, reserved_usd = await self._admit(job)
+    async def _send(self, state: CallState) -> StoredReply:
+        scheduler, pacer = self._scheduler, self._scheduler.pacer
+        expected, reserved_usd = await self._admit(state)
         cost_usd = 0.0
         try:
-            request = job.build()
+            request = state.build()
             cost_usd = reserved_usd  # Until it is known, the outcome counts as the worst.
-            sent_at = time.monotonic()
+            sent_at = scheduler.clock.now()
             self._writer.awaited += 1
             try:
-                reply, quota = await lane.judge.provider.complete(request)
+                reply, quota = await scheduler.judge.provider.complete(request)
             finally:
                 self._writer.awaited -= 1
-            if reply.cost_usd is not None and not (reply.estimated and lane.run.budget.limit_usd is not None):
+            if reply.cost_usd is not None and not (
+                reply.estimated and scheduler.round.budget.limit_usd is not None
+            ):
                 cost_usd = reply.cost_usd
-            lane.ceiling.learn(job, reply)
+            scheduler.ceiling.learn(state, reply)
         except ProviderError as error:
             if error.maybe_billed:
-                lane.progress.lose()
+                scheduler.forecast.lose()
             else:
                 cost_usd = 0.0
                 pacer.refund(expected)
-            self._heed(job, error, sent_at)
+            self._heed(state, error, sent_at)
             raise
         finally:
-            lane.settle(reserved_usd, cost_usd)
+            scheduler.settle(reserved_usd, cost_usd)
             self._heard.set()
         pacer.hear(quota)
-        pacer.settle(job.call, expected, reply.usage)
-        return Entry(reply, int(time.time()), round(1000 * (time.monotonic() - sent_at)))
+        pacer.settle(state.call, expected, reply.usage)
+        return StoredReply(
+            reply, int(scheduler.clock.unix()), round(1000 * (scheduler.clock.now() - sent_at))
+        )
 
-    async def _admit(self, job: Job) -> tuple[Usage | None, float]:
+    async def _admit(self, state: CallState) -> tuple[Usage | None, float]:
         """Wait, in order of arrival, for quota and then for money."""
-        lane = self._lane
-        lane.queued += 1
+        scheduler = self._scheduler
+        scheduler.queued += 1
         try:
             async with self._gate:
                 while True:
-                    expected = lane.pacer.expect(job.call)
-                    if not (wait_s := await patiently(lane.pacer.take, job.call, expected)):
-                        return expected, await lane.reserve(job)
+                    expected = scheduler.pacer.expect(state.call)
+                    if not (wait_s := await patiently(scheduler.pacer.take, state.call, expected)):
+                        return expected, await scheduler.reserve(state)
                     # Replies that used less than expected shorten the wait, so look again soon.
-                    await lane.sleep(min(wait_s, 0.1))
+                    await scheduler.sleep(min(wait_s, 0.1))
         finally:
-            lane.queued -= 1
+            scheduler.queued -= 1
 
-    def _heed(self, job: Job, error: ProviderError, sent_at: float) -> None:
-        lane = self._lane
-        lane.pacer.hear(error.quota)
+    def _heed(self, state: CallState, error: ProviderError, sent_at: float) -> None:
+        scheduler = self._scheduler
+        scheduler.pacer.hear(error.quota)
         if error.action == "stop_judge":
-            lane.halt("stopped", str(error))
+            scheduler.halt("stopped", str(error))
             raise HaltedError
         if is_passing(error) and (wait_s := error.retry_after_s or 0.0) > _LONGEST_WAIT_S:
-            lane.halt("stopped", f"The provider asks for a wait of {wait_s / 60:.0f} minutes: {error}")
+            scheduler.halt("stopped", f"The provider asks for a wait of {wait_s / 60:.0f} minutes: {error}")
             raise HaltedError
         if error.action == "slow_down":
-            lane.pacer.slow_down(job.call, sent_at, error)
+            scheduler.pacer.slow_down(state.call, sent_at, error)
 
 
 class _Writer:
