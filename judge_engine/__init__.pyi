@@ -1,4 +1,5 @@
 from .commands.capability import capability as capability
+from .commands.compare import compare as compare
 from .commands.describe import describe as describe
 from .commands.init import init as init
 from .commands.rank import rank as rank
@@ -22,6 +23,7 @@ from .providers.records import ProviderError as ProviderError
 from .providers.records import Reply as Reply
 from .providers.records import Usage as Usage
 from .providers.registry import register_provider as register_provider
+from .reporting.comparison import comparison_markdown as comparison_markdown
 from .reporting.pages import report_charts as report_charts
 from .reporting.pages import save_charts as save_charts
 from .reporting.pages import write_pages as write_pages

@@ -4,7 +4,7 @@ Two intervals may overlap although the difference is clear, since much of their 
 items, the same opponents, the same references. So every such claim rests on the difference's own interval.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
@@ -49,6 +49,8 @@ class Estimates:
     dof: Floats
     items: Floats
     log_odds: bool = False
+    strengths: "Estimates | None" = None
+    """Beside predictions, what the judge's rankings say before they are put on the scale of capability."""
 
     def between(self, pairs: Sequence[Pair]) -> Differences:
         one, other = self._numbers(pairs)
@@ -130,6 +132,7 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
         sampling=np.where(np.outer(is_target, is_target), slope**2 * strengths.covariance, 0),
         dof=np.concatenate([np.full(known, np.inf), dof]),
         items=np.full(size, float(len(task.observed))),
+        strengths=strengths,
     )
 
 
@@ -140,10 +143,15 @@ def rankings(run: Run, *columns: str) -> pl.LazyFrame:
     return judgments.select("domain", "period", "judge", *ITEM, "models", "ranks", *columns)
 
 
-def scales(run: Run) -> Iterator[tuple[dict[str, str], Estimates]]:
-    """Each `domain, period, judge` of a Rank run, or of a Predict run's headline, with its estimates."""
+def scales(run: Run, among: Collection[str] = ()) -> Iterator[tuple[dict[str, str], Estimates]]:
+    """Each `domain, period, judge` of a Rank run, or of a Predict run's headline, with its estimates.
+
+    Only the tasks that have every model of `among` are fitted.
+    """
     manifest, fits = run.manifest, run.table("fits")
     for task in msgspec.convert(manifest.tasks, list[Task]):
+        if not set(among) <= set(task.models):
+            continue
         where = {"domain": task.domain, "period": task.period}
         judgments = rankings(run).filter(**where).collect()
         if manifest.job == "rank":

@@ -7,6 +7,7 @@ import typer
 
 from judge_engine.cli.cache import cache
 from judge_engine.cli.capability import capability
+from judge_engine.cli.compare import compare
 from judge_engine.cli.describe import describe
 from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
@@ -29,6 +30,7 @@ app.command()(init)
 app.command()(describe)
 app.command()(plan)
 app.command()(run)
+app.command()(compare)
 app.command()(show)
 app.command()(report)
 app.command()(rank)
