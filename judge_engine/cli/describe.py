@@ -1,7 +1,6 @@
 """`judge-engine describe`."""
 
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -12,7 +11,7 @@ from judge_engine.cli.terminal import print_json, print_table, say
 if TYPE_CHECKING:
     from judge_engine.commands.describe import Description
 
-Paths = Annotated[list[Path], Argument(help="Log files, or folders of them.")]
+Paths = Annotated[list[str], Argument(help="Log files or folders, local or under s3://, gs:// or az://.")]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A [data] key that says how logs are read. May be repeated."),

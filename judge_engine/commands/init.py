@@ -15,6 +15,7 @@ import polars as pl
 from judge_engine.commands.references import Confirm, fill_models
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
+from judge_engine.io.objects import is_url
 from judge_engine.io.tables import Source, write_csv
 from judge_engine.transcripts.corpus import Corpus, open_corpus
 from judge_engine.transcripts.models import read_models
@@ -88,7 +89,7 @@ def init(
         raise InputError(f"{table} exists already. Move it, or choose another folder with --out.")
     if capability is None and targets:
         raise InputError("--target keeps a model from being a reference, so it needs --capability too.")
-    given = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+    given = [paths] if isinstance(paths, Path | str) else paths
     corpus = open_corpus(given, settings, allow_unnamed=True)
     if not len(corpus):
         raise InputError(" ".join(["The logs hold no attempts.", *corpus.notes]))
@@ -138,9 +139,11 @@ def init(
     return Draft(written, notes)
 
 
-def _name_models(paths: list[Path], corpus: Corpus, settings: ReadSettings) -> tuple[dict[str, str], Corpus]:
+def _name_models(
+    paths: Sequence[Path | str], corpus: Corpus, settings: ReadSettings
+) -> tuple[dict[str, str], Corpus]:
     """The first part of the paths that, taken as the model, makes items line up; failing that, one name."""
-    files = [PurePath(log.path) for log in corpus.logs]
+    files = [PurePath("/", log.path) for log in corpus.logs]  # One root for paths and URLs.
     root = PurePath(os.path.commonpath([file.parent for file in files]))
     all_unnamed = (corpus.index["model"] == "").all()
     if all_unnamed and not settings.pattern:
@@ -202,9 +205,11 @@ def _setting_lines(settings: ReadSettings, corpus: Corpus, study: Path) -> Itera
     yield from (f"# {key} = {hint}" for key, (helps, hint) in hints.items() if helps and key not in values)
 
 
-def _relative(path: Path, study: Path) -> str:
+def _relative(path: Path | str, study: Path) -> str:
     """From the study's real folder, since `..` leaves a linked folder by way of its target."""
-    whole = path.expanduser().absolute()
+    if is_url(path):
+        return str(path)
+    whole = Path(path).expanduser().absolute()
     try:
         return PurePath(os.path.relpath(whole, study.parent.resolve())).as_posix()
     except ValueError:  # Another drive.

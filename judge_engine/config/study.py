@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 import polars as pl
 from pydantic import (
+    Field,
     InstanceOf,
     StringConstraints,
     field_serializer,
@@ -18,18 +19,22 @@ from judge_engine.config.reading import ReadSettings
 from judge_engine.config.rubric import RubricSettings
 from judge_engine.config.run import ONE_OR_MORE, RunSettings
 from judge_engine.config.task import TaskSettings
+from judge_engine.io.objects import URL
 from judge_engine.runs.schema import CHOSEN, ENSEMBLE
 from judge_engine.transcripts.corpus import Corpus
 
 IN_MEMORY = "in memory"
 """What a manifest says of data that came from no file."""
 
+_LogPath = Annotated[Annotated[str, StringConstraints(pattern=URL)] | Path, Field(union_mode="left_to_right")]
+"""A URL stays text, since a `Path` would lose one of its slashes."""
+
 
 class DataSettings(ReadSettings):
     """The logs, and what is known of the models."""
 
-    transcripts: Annotated[tuple[Path, ...] | InstanceOf[Corpus], ONE_OR_MORE, Affects.DATA]
-    """Files, folders or glob patterns. In Python, also a corpus from `corpus_from`."""
+    transcripts: Annotated[tuple[_LogPath, ...] | InstanceOf[Corpus], ONE_OR_MORE, Affects.DATA]
+    """Files, folders or globs, local or under `s3://`, `gs://` or `az://`. In Python, also a corpus."""
     models: Annotated[Path | InstanceOf[pl.DataFrame] | None, Affects.DATA] = None
     """The models table. In Python, also a data frame."""
 

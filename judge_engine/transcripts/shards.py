@@ -7,7 +7,6 @@ import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
 from judge_engine.io.compression import DAMAGED
+from judge_engine.io.objects import Location, Stamp
 from judge_engine.transcripts.bodies import Body, Pictures, decode_body, pack
 from judge_engine.transcripts.media import (
     count_placeholders,
@@ -27,7 +27,7 @@ from judge_engine.transcripts.media import (
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.registry import Reader
 from judge_engine.transcripts.records import Transcript
-from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source, Stamp
+from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source
 from judge_engine.transcripts.strays import ignoring
 
 _BLOCK_ROWS = 8192
@@ -82,7 +82,7 @@ class Footer(Struct):
 class Job(NamedTuple):
     """All that parsing one log takes, so that another process or machine can do it."""
 
-    path: Path
+    path: Location
     settings: ReadSettings
     readers: Sequence[Reader]
 

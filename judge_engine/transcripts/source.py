@@ -3,6 +3,8 @@
 import io
 import os
 import re
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -11,22 +13,25 @@ from pathlib import Path
 from typing import IO, Any
 
 from judge_engine.io.compression import open_content
+from judge_engine.io.objects import Location, ObjectPath, Stamp
 from judge_engine.transcripts.decoding import LONG_LISTS, MAX_RECORD_BYTES, Scanner, check_record_size, decode
 
 MAX_NESTING = 200
 
 _HEAD_BYTES = 1 << 16
+_LARGE_OBJECT_BYTES = 16 << 20
+"""Of a larger object only the start is downloaded, until it proves to be a log."""
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj"}
-
-Stamp = tuple[int, int, int] | None
 
 
 class NotALogError(Exception):
     """The file is sound but holds no transcripts. In a folder it is skipped, with this reason."""
 
 
-def stamp(path: Path | str) -> Stamp:
+def stamp(path: Location | str) -> Stamp:
     """What changes when a file does. The change time catches a rewrite that keeps size and mtime."""
+    if isinstance(path, ObjectPath):
+        return path.stamp()
     try:
         found = os.stat(path)  # noqa: PTH116 (called for every file, and making a Path costs more)
     except (FileNotFoundError, NotADirectoryError):
@@ -37,8 +42,9 @@ def stamp(path: Path | str) -> Stamp:
 class Source:
     """A reader raises `ValueError` for bad content; the message then gets the path and `place`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
+        """For its name and its neighbours. To read it, use `open` or `file`."""
         self.place = ""
         """Where reading has got to, such as `line 7`."""
         self.model = ""
@@ -57,21 +63,47 @@ class Source:
 
     def beside(self, name: str) -> Any:
         """The JSON of a side file, or None. The log is read again when that file comes, goes or changes."""
-        side = Source(self.path.parent / name)
+        with self.side(self.path.parent / name) as side:
+            return side.document if side.path.is_file() else None
+
+    @contextmanager
+    def side(self, path: Location) -> Iterator["Source"]:
+        """Another file that this log depends on. An error while it is read names both."""
+        side = Source(path)
         self.stamps |= side.stamps
-        if not side.path.is_file():
-            return None
-        before, self.place = self.place, f"side file {name}"
-        document = side.document
-        self.place = before
-        return document
+        try:
+            yield side
+        except Exception:
+            self.place = ", ".join(filter(None, [f"side file {path.name}", side.place]))
+            raise
+
+    def files_in(self, folder: Location) -> list[Location]:
+        """What a folder holds, if it exists. The log is read again when a name there comes or goes."""
+        self.stamps[str(folder)] = stamp(folder)
+        return sorted(folder.iterdir(), key=str) if folder.is_dir() else []
+
+    @cached_property
+    def file(self) -> Path:
+        """The log on this machine. An object is downloaded, and deleted along with this source."""
+        return self._download(self.path) if isinstance(self.path, ObjectPath) else self.path
+
+    def _download(self, path: ObjectPath, most_bytes: int | None = None) -> Path:
+        handle, name = tempfile.mkstemp(path.suffix[:16], "judge-engine-")
+        os.close(handle)
+        weakref.finalize(self, Path(name).unlink, missing_ok=True)
+        path.download(Path(name), most_bytes)
+        return Path(name)
 
     def open(self) -> IO[bytes]:
-        return open_content(self.path, MAX_RECORD_BYTES)
+        return open_content(self.file, MAX_RECORD_BYTES)
 
     @cached_property
     def head(self) -> bytes:
-        with self.open() as file:
+        if isinstance(self.path, ObjectPath) and (self.path.stamp() or (0,))[0] > _LARGE_OBJECT_BYTES:
+            start = self._download(self.path, 16 * _HEAD_BYTES)  # Enough of it, however it is compressed.
+        else:
+            start = self.file
+        with open_content(start, MAX_RECORD_BYTES) as file:
             return file.read(_HEAD_BYTES)
 
     @cached_property

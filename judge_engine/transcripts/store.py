@@ -9,11 +9,14 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from judge_engine.io.files import INDEX, code_version, own_files, private_folder
+from judge_engine.io.files import INDEX, code_version, private_folder
+from judge_engine.io.objects import Location, ObjectPath
+from judge_engine.transcripts.retention import hold, sweep
 from judge_engine.transcripts.shards import Footer, Job, parse, parse_to_bytes, read_footer
 from judge_engine.transcripts.source import stamp
 
@@ -21,10 +24,10 @@ MapFiles = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 _VERSIONS_KEPT = 3
 """A running study may still be reading the shard of a log that has since changed."""
-_DAY_S = 86_400
-_UNUSED_S = 30 * _DAY_S
 _POOL_BYTES = 48 << 20
 """Less work than this is done sooner than workers start."""
+_DOWNLOADS = 16
+"""How many objects a process fetches at once."""
 _PARSE_SETTINGS = {"format", "columns", "scorer", "filter", "ignore_fields"}
 _PARSING_CODE = [
     *("io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/readers/*.py"),
@@ -46,18 +49,19 @@ def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[st
         recipe = _recipe(jobs[0]) if jobs else ""
         found, missing = {}, {}
         for job in jobs:
-            key = _digest(os.fsencode(job.path))
-            if current := _current(path for path in versions[key] if path.endswith(recipe)):
+            key = _digest(os.fsencode(str(job.path)))
+            if current := _current(job.path, (path for path in versions[key] if path.endswith(recipe))):
                 found[job.path] = current
             else:
                 missing[f"{folder}/{key}-{time.time_ns():x}{secrets.token_hex(4)}-{recipe}"] = job
                 for path in versions[key][_VERSIONS_KEPT - 1 :]:
                     Path(path).unlink(missing_ok=True)
+        hold([*missing, *(path for path, _ in found.values())])
         _parse_all(missing, map_files)
         for path, job in missing.items():
             with open(path, "rb") as file:  # noqa: PTH123
                 found[job.path] = path, read_footer(file)
-        _sweep(folder)
+        sweep(folder, has_grown=bool(missing))
     return [found[job.path] for job in jobs]
 
 
@@ -73,12 +77,15 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def _current(paths: Iterable[str]) -> tuple[str, Footer] | None:
+def _current(log: Location, paths: Iterable[str]) -> tuple[str, Footer] | None:
     for path in paths:
         # A shard that another process removed, or that the disk damaged, is made again.
         with suppress(OSError, ValueError, OverflowError), open(path, "rb") as file:  # noqa: PTH123
             footer = read_footer(file)
-            if all(stamp(name) == was for name, was in footer.stamps.items()):
+            if all(
+                stamp(log.at(name) if isinstance(log, ObjectPath) else name) == was
+                for name, was in footer.stamps.items()
+            ):
                 os.utime(path)
                 return path, footer
     return None
@@ -92,24 +99,33 @@ def _parse_all(jobs: dict[str, Job], map_files: MapFiles | None) -> None:
         return
     work = [_work(job.path) for job in jobs.values()]
     if sum(work) - max(work, default=0) < _POOL_BYTES:
-        for path, job in jobs.items():
-            _parse_into(path, job)
+        _parse_some(list(jobs.items()))
         return
     # Unlike multiprocessing, loky neither forks nor runs the user's script again.
     import loky
 
     workers = min(loky.cpu_count(), len(jobs), 8)
     pool = loky.ProcessPoolExecutor(workers, timeout=10)
+    listed, size = list(jobs.items()), 1 + len(jobs) // (16 * workers)
     try:
-        list(pool.map(_parse_into, jobs, jobs.values(), chunksize=1 + len(jobs) // (16 * workers)))
+        list(pool.map(_parse_some, (listed[start : start + size] for start in range(0, len(jobs), size))))
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _work(log: Path) -> int:
+def _work(log: Location) -> int:
     """Roughly, the bytes of plain JSON that take as long to read."""
     size = (stamp(log) or (0,))[0]
     return 20_000 + size * (8 if log.suffix in (".gz", ".zst", ".eval", ".parquet") else 1)
+
+
+def _parse_some(jobs: list[tuple[str, Job]]) -> None:
+    if any(isinstance(job.path, ObjectPath) for _, job in jobs):
+        with ThreadPoolExecutor(_DOWNLOADS) as threads:
+            list(threads.map(_parse_into, *zip(*jobs, strict=True)))
+    else:
+        for path, job in jobs:
+            _parse_into(path, job)
 
 
 def _parse_into(path: str, job: Job) -> None:
@@ -127,15 +143,3 @@ def _writing(path: str) -> Iterator[IO[bytes]]:
     except BaseException:
         part.unlink(missing_ok=True)
         raise
-
-
-def _sweep(folder: Path) -> None:
-    """Once a day, remove shards that nothing has used for a month, and what killed processes left."""
-    marker, now = folder / "swept", time.time()
-    if marker.exists() and now - marker.stat().st_mtime < _DAY_S:
-        return
-    marker.touch(0o600)
-    for path in own_files(folder):
-        with suppress(FileNotFoundError):
-            if now - path.stat().st_mtime > (_DAY_S if path.suffix == ".part" else _UNUSED_S):
-                path.unlink()

@@ -103,3 +103,22 @@ def test_a_registered_reader_is_used(tmp_path, request):
         read(tmp_path)
     register_reader("said", lambda source, settings: source.head.startswith(b"SAID"), read_lines)
     assert read(tmp_path).load(1).messages[0].text == "no"
+
+
+def test_past_its_size_limit_the_index_drops_the_oldest_shards_that_no_process_uses(
+    tmp_path, index, monkeypatch
+):
+    logs = [
+        write(tmp_path / f"{name}.jsonl", native(name, messages=chat(answer="x" * 10_000))) for name in "abcd"
+    ]
+    in_use = read(logs[0])
+    script = "import sys, judge_engine; [judge_engine.open_corpus(log) for log in sys.argv[1:]]"
+    subprocess.run([sys.executable, "-c", script, *logs[1:3]], check=True)
+    monkeypatch.setenv("JUDGE_ENGINE_INDEX_GB", "0.000035")
+    read(logs[3])
+    assert 30_000 < sum(path.stat().st_size for path in index.iterdir()) < 35_000
+    assert len(in_use.load(0).messages) == 2
+    assert parsed(tmp_path) == ["b.jsonl"]
+    monkeypatch.setenv("JUDGE_ENGINE_INDEX_GB", "lots")
+    with pytest.raises(InputError, match="JUDGE_ENGINE_INDEX_GB is 'lots'"):
+        read(tmp_path)

@@ -105,12 +105,14 @@ def _linked(name: str | None, source: Source, kind: str) -> Any:
     """The trajectory in another file, which must lie in this one's folder or below."""
     if not name:
         return None
-    path = os.path.normpath(source.path.parent / name)
+    folder = source.path.parent
+    within = PurePath(os.path.relpath(PurePath(str(folder), name), str(folder)))
+    path = str(folder / within.as_posix())
     if path == str(source.path) or (path in source.absorbed and kind == "continuation"):
         raise ValueError(f"its trajectories refer to each other in a circle, through {name}")
     if path in source.absorbed:
         return None
-    log = source.beside(name) if PurePath(path).is_relative_to(source.path.parent) else None
+    log = None if ".." in within.parts else source.beside(within.as_posix())
     if log is None:
         source.note(f"A {kind} file is not in the trajectory's folder, so its steps are missing")
     else:

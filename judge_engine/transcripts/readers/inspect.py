@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.io.compression import check_expansion, zipfile
+from judge_engine.io.objects import Location
 from judge_engine.transcripts.decoding import MAX_RECORD_BYTES, check_record_size, decode
 from judge_engine.transcripts.messages import (
     as_prompt,
@@ -31,10 +31,10 @@ def recognise_archive(source: Source, settings: ReadSettings) -> bool:
 
 
 def read_archive(source: Source, settings: ReadSettings) -> Iterator[Entry]:
-    with zipfile.ZipFile(source.path) as archive:
+    with zipfile.ZipFile(source.file) as archive:
         # A sample that was run again is appended under the same name, and the last one stands.
         members = {member.filename: member for member in archive.infolist()}
-        check_expansion(source.path, sum(member.file_size for member in members.values()), MAX_RECORD_BYTES)
+        check_expansion(source.file, sum(member.file_size for member in members.values()), MAX_RECORD_BYTES)
 
         # The directory has no checksum, and damage to it could hide a sample. Each member repeats its name.
         for member in members.values():
@@ -115,7 +115,7 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
         )
 
 
-def _run(spec: Any, path: Path) -> str:
+def _run(spec: Any, path: Location) -> str:
     """Retries share a task id. Shards, `NAME.shards/K/*`, and their merged log, `NAME.eval`, share a name."""
     if spec.get("shards"):
         return path.stem.removesuffix("-recovered")

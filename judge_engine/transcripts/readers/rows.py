@@ -31,7 +31,7 @@ def _parquet_rows(source: Source) -> Iterator[dict[str, Any]]:
     import polars as pl
 
     try:
-        batches = pl.scan_parquet(source.path, glob=False).collect_batches(chunk_size=512)
+        batches = pl.scan_parquet(source.file, glob=False).collect_batches(chunk_size=512)
         for number, row in enumerate((row for batch in batches for row in batch.iter_rows(named=True)), 1):
             source.place = f"row {number}"
             yield _without_nulls(row, keep=True)
