@@ -17,9 +17,11 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="A [data] key that says how logs are read. May be repeated."),
 ]
 
+_FIELDS_SHOWN = 30
 _COUNTS = {
     "attempts": "attempts",
     "items": "items",
+    "missing": "missing",
     "accuracy": "accuracy",
     "withheld": "reasoning_withheld",
 }
@@ -53,6 +55,8 @@ def _show(found: "Description") -> None:
     say(f"Attempts    {found.attempts:,}")
     say(f"Outcomes    {outcomes}")
     say(f"Tool calls  {found.tool_calls:,}")
+    if found.images or found.other_media:
+        say(f"Media       {found.images:,} embedded images, {found.other_media:,} other placeholders")
     say(f"Items       {found.items:,}: {found.items_shared:,} shared, {found.items_common:,} by every model")
     if found.attempts:
         say()
@@ -66,12 +70,23 @@ def _show(found: "Description") -> None:
         print_table(title, columns, ([row[name] for name in columns] for row in found.benchmarks))
         for row in found.benchmarks:
             say(f"{row['benchmark']}: {row['advice']}")
+    if found.fields:
+        say()
+        rows = map(_field_row, found.fields[:_FIELDS_SHOWN])
+        print_table("Metadata, for `where` and `by`", ["field", "attempts", "values"], rows)
+        if (more := len(found.fields) - _FIELDS_SHOWN) > 0:
+            say(f"--json lists {more:,} more fields.")
     if found.skipped or found.notes:
         say()
     for file in found.skipped:
         say(f"Skipped {file['path']}: {file['reason']}")
     for note in found.notes:
         say(f"Note: {note}")
+
+
+def _field_row(field: dict[str, Any]) -> list[object]:
+    values = " ".join(", ".join([*field["values"], *["…"] * field["has_more_values"]]).split())
+    return [field["field"], field["attempts"], values if len(values) <= 50 else f"{values[:49]}…"]
 
 
 def _model_row(row: dict[str, Any], shown: dict[str, str]) -> list[object]:

@@ -1,5 +1,6 @@
 """What a set of logs holds, before anything is judged."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,11 @@ import polars as pl
 from judge_engine.config.reading import ReadSettings
 from judge_engine.saturation.separation import separation
 from judge_engine.transcripts.corpus import Corpus, open_corpus
+from judge_engine.transcripts.masking import mask_credentials
+from judge_engine.transcripts.messages import as_text
+from judge_engine.transcripts.selection import leaves
 
+_VALUES_SHOWN, _VALUE_CHARS = 5, 40
 _CHANNELS = ["reasoning_chars", "message_chars", "tool_call_chars", "tool_output_chars"]
 
 
@@ -23,8 +28,14 @@ class Description:
     """Attempts that have an outcome."""
     correct: int | None
     """None when no attempt has an outcome."""
+    missing: dict[str, int]
+    """How many attempts will not be judged, by the reason."""
     models: list[str]
     tool_calls: int
+    images: int
+    """Pictures that the logs embed."""
+    other_media: int
+    """Placeholders for which the logs hold no picture: addresses, sound, video and documents."""
     has_reasoning: bool
     """Some attempt has reasoning, even if it was withheld."""
     items: int
@@ -36,6 +47,8 @@ class Description:
     """Counts, accuracy, mean characters in each channel, and the median and longest transcript."""
     benchmarks: list[dict[str, Any]]
     """Each one's saturation index, and whether accuracy still separates its leaders."""
+    fields: list[dict[str, Any]]
+    """Each field of the metadata, for `where` and `by`: how many attempts have it, and its first values."""
     files: list[dict[str, Any]]
     skipped: list[dict[str, Any]]
     notes: list[str]
@@ -49,7 +62,7 @@ def describe(
 
     Attempts that name no model have the model "".
     """
-    corpus = logs if isinstance(logs, Corpus) else _open(logs, settings)
+    corpus = logs.where(settings.where) if isinstance(logs, Corpus) else _open(logs, settings)
     index = corpus.index
     models = set(index["model"].unique())
     coverage = index.group_by("benchmark", "item_id").agg(pl.col("model").n_unique())["model"]
@@ -62,12 +75,16 @@ def describe(
         correct=int(index["correct"].sum()) if index["correct"].count() else None,
         models=sorted(models.union(*(log.models for log in corpus.logs)) - {""}),
         tool_calls=int(index["tool_calls"].sum()),
+        missing=dict(sorted(index["missing"].drop_nulls().value_counts().rows())),
+        images=int(index["images"].sum()),
+        other_media=int(index["other_media"].sum()),
         has_reasoning=bool(index["reasoning_chars"].sum() or index["reasoning_withheld"].any()),
         items=len(coverage),
         items_shared=int((coverage > 1).sum()),
         items_common=int((coverage == len(models)).sum()),
         by_model=_by_model(index).to_dicts(),
         benchmarks=separation(index).to_dicts(),
+        fields=_fields(corpus),
         files=[log._asdict() for log in corpus.logs],
         skipped=[file._asdict() for file in corpus.skipped],
         notes=notes,
@@ -85,11 +102,32 @@ def _open(logs: Sequence[Path | str] | Path | str, settings: ReadSettings) -> Co
     return open_corpus(data.transcripts, data, allow_unnamed=True)
 
 
+def _fields(corpus: Corpus) -> list[dict[str, Any]]:
+    counts: Counter[str] = Counter()
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for _, metadata in corpus.metadata():
+        for path, value in leaves(metadata):
+            if value is not None:
+                counts[path] += 1
+                if len(values[path]) <= _VALUES_SHOWN:
+                    values[path][mask_credentials(as_text(value)[:1000])[:_VALUE_CHARS]] = None
+    return [
+        {
+            "field": path,
+            "attempts": count,
+            "values": sorted(values[path])[:_VALUES_SHOWN],
+            "has_more_values": len(values[path]) > _VALUES_SHOWN,
+        }
+        for path, count in sorted(counts.items(), key=lambda field: (-field[1], field[0]))
+    ]
+
+
 def _by_model(index: pl.DataFrame) -> pl.DataFrame:
     chars = pl.sum_horizontal(_CHANNELS)
     totals = index.group_by("model").agg(
         pl.len().alias("attempts"),
         pl.struct("benchmark", "item_id").n_unique().alias("items"),
+        pl.col("missing").count(),
         pl.col("correct").count().alias("scored"),
         pl.col("correct").mean().alias("accuracy"),
         pl.col("tool_calls").sum(),

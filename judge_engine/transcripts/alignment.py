@@ -4,7 +4,6 @@ Each step that decides something by a rule says so in `notes`.
 """
 
 import json
-import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,8 +11,8 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
-from judge_engine.transcripts.labels import fill, label
-from judge_engine.transcripts.messages import as_text
+from judge_engine.transcripts.labels import fill, label, unused
+from judge_engine.transcripts.readers.entry import brief
 
 ERRORED, NO_OUTPUT = "ended in an error", "holds no output of the model"
 """Why an attempt is missing, as the index says it."""
@@ -41,8 +40,9 @@ def align(
     rows = _name_items(rows, notes)
     rows = _tell_apart(rows, "benchmark", "task_settings", _ANSWER, notes)
     rows = _tell_apart(rows, "model", "settings", ["model", "benchmark"], notes)
+    rows = _tell_apart(rows, "model", "setup", _ANSWER, notes)
     rows = _order_runs(_drop_retried(rows, notes), notes)
-    rows = rows.drop("run", "started", "settings", "task_settings")
+    rows = rows.drop("run", "started", "settings", "task_settings", "setup")
     rows = _decide_outcomes(rows, settings.pass_score, notes)
     rows = _mark_missing(rows, settings.keep_errors).drop("score", "errored", "has_output")
     rows = _sorted(rows)
@@ -77,7 +77,7 @@ def _tell_apart(
     names = []
     for was, text in rows.select(name, column).unique().rows():
         values = json.loads(text or "{}")
-        shown = ", ".join(f"{k}={_brief(v)}" for k, v in values.items() if k in differing.get(was, ()))
+        shown = ", ".join(f"{k}={brief(v)}" for k, v in values.items() if k in differing.get(was, ()))
         names.append((was, text, f"{was} ({shown})" if shown else was))
     for was, keys in sorted(differing.items()):
         notes.append(
@@ -86,11 +86,6 @@ def _tell_apart(
     renames = pl.DataFrame(names, [name, column, "renamed"], orient="row")
     renamed = rows.select(name, column).join(renames, on=[name, column], maintain_order="left")["renamed"]
     return rows.with_columns(renamed.alias(name))
-
-
-def _brief(value: object) -> str:
-    text = as_text(value)
-    return text if len(text) <= 48 else f"#{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def _drop_retried(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
@@ -131,6 +126,8 @@ def _order_runs(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 
 def _decide_outcomes(rows: pl.DataFrame, pass_score: float | None, notes: list[str]) -> pl.DataFrame:
+    if pass_score is not None and rows.height and not rows["score"].count():
+        raise unused("pass_score", "no log has a score, as distinct from true or false")
     score = pl.col("score")
     passed = score >= (1 if pass_score is None else pass_score)
     if pass_score is None:

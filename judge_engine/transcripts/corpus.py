@@ -19,17 +19,24 @@ from judge_engine.errors import InputError, JudgeEngineError, suggest
 from judge_engine.transcripts.alignment import align, missing_notes
 from judge_engine.transcripts.bodies import decode_body, with_pictures
 from judge_engine.transcripts.discovery import Skipped, find_files
+from judge_engine.transcripts.labels import unused
+from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.native import Line
-from judge_engine.transcripts.readers.registry import READERS
+from judge_engine.transcripts.readers.registry import BUILT_IN, READERS
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.selection import METADATA, field_column, leaves, read_condition
-from judge_engine.transcripts.shards import Job, Row, explain, read_blocks, write_entries
+from judge_engine.transcripts.shards import Footer, Job, Row, explain, read_blocks, write_entries
 from judge_engine.transcripts.store import MapFiles, shards_for
 
 _LABELS = ["model", "benchmark", "item_id", "attempt", "domain", "correct"]
 _INDEX = Row._fields[: Row._fields.index("score")]
 _STORED = ["file", "offset", "size", "metadata_size", "pictures_size"]
 _SCHEMA = pl.Schema({**get_type_hints(Row), "correct": bool, "score": float})
+_ONLY_FOR = {
+    "columns": "no log is a table with such columns",
+    "filter": "no log is lm-evaluation-harness's with that filter",
+    "scorer": "no log has named scores. For a table, set `columns.correct`",
+}
 
 
 class Log(NamedTuple):
@@ -229,6 +236,7 @@ def open_corpus(
     skipped = sorted(Skipped(_printable(path), _printable(reason)) for path, reason in skipped)
     if not logs:
         raise InputError(" ".join(["Found no logs.", *_skipped_notes(skipped)[:5]]))
+    _refuse_unused(settings, [footer for _, footer in logs.values()])
     notes = _merged((_printable(note), path) for path, (_, footer) in logs.items() for note in footer.notes)
 
     def blocks() -> Iterator[tuple[int, list[list[Any]]]]:
@@ -247,13 +255,22 @@ def open_corpus(
     return _corpus(rows, notes, stored, logs=read, skipped=skipped).where(settings.where)
 
 
+def _refuse_unused(settings: ReadSettings, footers: Sequence[Footer]) -> None:
+    if any(footer.format not in BUILT_IN for footer in footers):
+        return  # A user's own reader may use any.
+    used = {setting for footer in footers for setting in footer.used}
+    for setting, why in _ONLY_FOR.items():
+        if setting not in used and getattr(settings, setting) != ReadSettings.model_fields[setting].default:
+            raise unused(setting, why)
+
+
 def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
     """A corpus held in memory, from transcripts or from dictionaries in the native form."""
 
-    def entries() -> Iterator[tuple[Transcript, str]]:
+    def entries() -> Iterator[tuple[Transcript | Entry, str]]:
         for number, given in enumerate(transcripts, 1):
             try:
-                made = given if isinstance(given, Transcript) else msgspec.convert(given, Line).transcript()
+                made = given if isinstance(given, Transcript) else msgspec.convert(given, Line).entry()
             except (ValueError, msgspec.ValidationError) as error:
                 raise InputError(f"Transcript {number}: {explain(error)}.") from error
             yield made, f"number {number}"

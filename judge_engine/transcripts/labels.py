@@ -25,16 +25,26 @@ def label(rows: pl.DataFrame, files: Sequence[str], settings: ReadSettings, note
     if settings.pattern:
         rows = _override(rows, _from_paths(settings.pattern, files, notes), ["file"])
     for name in ("model", "benchmark", "domain"):
-        rows = fill(rows, name, getattr(settings, name))
+        given = getattr(settings, name)
+        if given != ReadSettings.model_fields[name].default and rows.height and "" not in rows[name]:
+            raise unused(name, f"every log names its {name}, which only `pattern` and `labels` override")
+        rows = fill(rows, name, given)
     if settings.labels:
         rows = _from_table(rows, settings.labels, files, notes)
     if settings.domains:
         benchmarks = set(rows["benchmark"].unique())
+        if benchmarks and benchmarks.isdisjoint(settings.domains):
+            name = min(settings.domains)
+            raise unused("domains", f"no log holds {name!r}. {suggest(name, benchmarks)[:-1]}")
         for name in sorted(settings.domains.keys() - benchmarks):
             notes.append(f"`domains` names {name!r}, which no log holds. {suggest(name, benchmarks)}")
         domain = pl.col("benchmark").replace_strict(settings.domains, default=pl.col("domain"))
         rows = rows.with_columns(domain=domain)
     return rows
+
+
+def unused(setting: str, why: str) -> InputError:
+    return InputError(f"`{setting}` would have no effect: {why}. Remove it from [data].")
 
 
 def fill(rows: pl.DataFrame, column: str, value: str | pl.Expr) -> pl.DataFrame:

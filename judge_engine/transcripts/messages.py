@@ -33,7 +33,7 @@ from judge_engine.transcripts.blocks import as_text as as_text
 from judge_engine.transcripts.blocks import content_text as content_text
 from judge_engine.transcripts.conversation import Conversation
 from judge_engine.transcripts.media import inline_image
-from judge_engine.transcripts.reasoning import separate
+from judge_engine.transcripts.reasoning import open_reasoning, separate
 from judge_engine.transcripts.records import Message, Role, ToolCall
 from judge_engine.transcripts.strays import refuse_strays
 
@@ -116,6 +116,13 @@ def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withhe
         reasoning = join([reasoning, *(thought for thought in thoughts if thought not in reasoning)])
     # Beside readable reasoning, ciphertext is only its signature.
     return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls) or tuple(written))
+
+
+def completion(prompt: str, text: str) -> tuple[Message, Message]:
+    """A prompt as a chat template wrote it, which may end by opening the reasoning, and what followed."""
+    prompt, opening = open_reasoning(prompt)
+    said = reply(text if text.lstrip().startswith(opening) else opening + text)
+    return Message("user", prompt.rstrip() if opening else prompt), said
 
 
 def as_prompt(messages: Sequence[Message]) -> tuple[Message, ...]:

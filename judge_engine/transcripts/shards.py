@@ -58,6 +58,7 @@ class Row(NamedTuple):
     started: str
     settings: str
     task_settings: str
+    setup: str
     place: str
     question_hash: int
     body_hash: int
@@ -77,6 +78,7 @@ class Footer(Struct):
     absorbed: list[str] = []
     blocks: list[tuple[int, int]] = []
     metadata: dict[str, Any] = {}
+    used: list[str] = []
 
 
 class Job(NamedTuple):
@@ -106,6 +108,7 @@ def parse(job: Job, out: IO[bytes]) -> None:
             f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
         ) from error
     footer.stamps, footer.notes, footer.absorbed = source.stamps, list(source.notes), source.absorbed
+    footer.used = sorted(source.used)
     footer.model, footer.metadata = str(source.model), msgspec.msgpack.decode(pack(source.metadata))
     # Through JSON's escapes, which can spell a file name that is not UTF-8.
     tail = json.dumps(msgspec.to_builtins(footer)).encode()
@@ -242,6 +245,7 @@ def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
         entry.started,
         _canonical(entry.settings),
         _canonical(entry.task_settings),
+        _canonical(entry.setup),
         place,
         _hash(question.encode(errors="replace").translate(None, b" \t\r\n")),
         *stored,

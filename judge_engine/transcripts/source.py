@@ -51,6 +51,8 @@ class Source:
         """The model in the header, for a log that may hold no attempt."""
         self.metadata: dict[str, Any] = {}
         """What the header says of every attempt in the log. An attempt's own metadata overrides it."""
+        self.used: set[str] = set()
+        """Which of the settings `columns`, `filter` and `scorer` have a bearing on this log."""
         self.notes: dict[str, None] = {}
         self.stamps = {str(path): stamp(path)}
         """Every file that the result depends on, as it was before it was read."""

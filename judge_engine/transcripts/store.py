@@ -29,14 +29,7 @@ _POOL_BYTES = 48 << 20
 _DOWNLOADS = 16
 """How many objects a process fetches at once."""
 _PARSE_SETTINGS = {"format", "columns", "scorer", "filter", "ignore_fields"}
-_PARSING_CODE = [
-    *("io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/readers/*.py"),
-    *(
-        f"transcripts/{name}.py"
-        for name in ("blocks", "bodies", "conversation", "decoding", "media", "messages")
-    ),
-    *(f"transcripts/{name}.py" for name in ("reasoning", "records", "shards", "source", "strays")),
-]
+_PARSING_CODE = ["io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/**/*.py"]
 
 
 def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[str, Footer]]:

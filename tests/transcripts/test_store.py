@@ -40,7 +40,7 @@ def test_only_what_changed_is_parsed_again(tmp_path, index):
     write(log, native("c"))
     os.utime(log, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert parsed(tmp_path) == ["a.jsonl"]
-    assert parsed(tmp_path, scorer="other") == ["a.jsonl", "b.jsonl"]
+    assert parsed(tmp_path, ignore_fields=["x"]) == ["a.jsonl", "b.jsonl"]
     assert sorted(os.listdir(tmp_path)) == ["a.jsonl", "b.jsonl"]  # noqa: PTH208
     assert not any(path.stat().st_mode & 0o077 for path in [index, *index.iterdir()])
 

@@ -7,9 +7,15 @@ from pathlib import PurePath
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import as_prompt, as_text, content_text, reply
-from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
-from judge_engine.transcripts.records import Message, ToolCall, Transcript
+from judge_engine.transcripts.messages import SUB_AGENT, Turn, as_prompt, as_text, read_messages
+from judge_engine.transcripts.readers.entry import (
+    Entry,
+    as_score,
+    choose_scorer,
+    generation_settings,
+    run_setup,
+)
+from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
 
 # For trials from before Harbor recorded whether an error leaves the reward valid.
@@ -30,7 +36,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         agent, steps = log["agent"], log["steps"]
         replies = [step for step in steps if step["source"] == "agent"] or [{}]
         # A continuation that is read alone has its task only among the copied steps.
-        copied = [message for s in steps if s.get("is_copied_context") for message in _step(s, {}, source)]
+        copied = [turn for s in steps if s.get("is_copied_context") for turn in _step(s, {}, source)]
         sampling: dict[str, Any] = {}
         for config in contestant.get("kwargs"), agent.get("extra"), replies[0]:
             sampling |= generation_settings(config or {})
@@ -40,15 +46,20 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
                 model=model or "",
                 benchmark=trial.get("source") or "",
                 item_id=trial.get("task_name") or "",
-                messages=(*as_prompt(copied), *_run(log, source)),
+                messages=(*as_prompt(read_messages(copied)), *read_messages(list(_run(log, source)))),
             ),
             as_score(rewards.get(reward)),
             errored=_voids_reward(trial.get("exception_info")),
             run=f"{source.path} {source.place}",
             started=trial.get("started_at") or "",
             settings=sampling | {"agent": agent["name"]},
+            setup=_setup(contestant.get("kwargs") or {}),
             question=trial.get("task_name") or "",
         )
+
+
+def _setup(options: dict[str, Any]) -> dict[str, Any]:
+    return run_setup(**{key: value for key, value in options.items() if re.search("prompt|instruction", key)})
 
 
 def _trial(source: Source) -> dict[str, Any]:
@@ -72,7 +83,7 @@ def _voids_reward(error: Any) -> bool:
     return not _OWN_ENDINGS.match(error["exception_type"])
 
 
-def _run(log: Any, source: Source) -> Iterator[Message]:
+def _run(log: Any, source: Source) -> Iterator[Turn]:
     """The new steps of a trajectory and of those that continue it."""
     while log:
         embedded = {sub["trajectory_id"]: sub for sub in log.get("subagent_trajectories") or ()}
@@ -82,23 +93,25 @@ def _run(log: Any, source: Source) -> Iterator[Message]:
         log = _linked(log.get("continued_trajectory_ref"), source, "continuation")
 
 
-def _step(step: Any, embedded: dict[str, Any], source: Source) -> Iterator[Message]:
+def _step(step: Any, embedded: dict[str, Any], source: Source) -> Iterator[Turn]:
     """A sub-agent is taken out of `embedded` when first named, so that its steps are told once."""
-    text = content_text(step.get("message"))
+    turn = {"role": step["source"], "content": step.get("message")}
     if step["source"] == "agent":
-        calls = (ToolCall(c["function_name"], as_text(c["arguments"])) for c in step.get("tool_calls") or ())
-        reasoning = as_text(step.get("reasoning_content"))
         counts = (step.get("metrics") or {}).get("extra") or {}
-        yield reply(text, reasoning, calls, withheld=any(map(counts.get, _REASONING_COUNTS)))
-    else:
-        yield Message("system" if step["source"] == "system" else "user", text)
+        turn["reasoning_content"] = as_text(step.get("reasoning_content"))
+        turn["reasoning_withheld"] = any(map(counts.get, _REASONING_COUNTS))
+        turn["tool_calls"] = [
+            {"id": call.get("tool_call_id"), "name": call["function_name"], "arguments": call["arguments"]}
+            for call in step.get("tool_calls") or ()
+        ]
+    yield turn
     for result in (step.get("observation") or {}).get("results") or ():
         for link in result.get("subagent_trajectory_ref") or ():
             sub_agent = embedded.pop(link.get("trajectory_id"), None)
             sub_agent = sub_agent or _linked(link.get("trajectory_path"), source, "sub-agent")
-            yield from _run(sub_agent, source)
+            yield from ({SUB_AGENT: sub_agent["agent"]["name"]} | own for own in _run(sub_agent, source))
         if result.get("content") is not None:
-            yield Message("tool", content_text(result["content"]))
+            yield {"role": "tool", "content": result["content"], "tool_call_id": result.get("source_call_id")}
 
 
 def _linked(name: str | None, source: Source, kind: str) -> Any:

@@ -7,28 +7,23 @@ from typing import Any
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
-from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.readers.entry import (
+    Entry,
+    as_score,
+    choose_scorer,
+    generation_settings,
+    run_setup,
+)
+from judge_engine.transcripts.readers.helm_metrics import outcomes
 from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.source import Source
 
-# Most of an instance's statistics count tokens or seconds. These grade it; a scenario's own come first.
-_OUTCOMES = (
-    "chain_of_thought_correctness",
-    "math_equiv_chain_of_thought",
-    "math_equiv",
-    "final_number_exact_match",
-    "ifeval_strict_accuracy",
-    "omni_math_accuracy",
-    "exact_match",
-    "quasi_exact_match",
-    "exact_match_indicator",
-    "f1_score",
-)
 _NOT_THE_TASK = {
     *("model", "model_deployment", "method", "groups", "data_augmentation", "max_train_instances"),
     *("temperature", "stop", "max_tokens", "increase_max_tokens", "num_output_tokens"),
     *("output_format_instructions", "follow_format_instructions", "prompt"),
 }
+_PROMPT = ("instructions", "global_prefix", "global_suffix")
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
@@ -37,7 +32,9 @@ def recognise(source: Source, settings: ReadSettings) -> bool:
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     adapter = source.first["adapter_spec"]
-    benchmark = _benchmark(source.beside("run_spec.json"))
+    run_spec = source.beside("run_spec.json") or {}
+    benchmark = _benchmark(run_spec)
+    setup = run_setup(**{key: adapter.get(key) for key in _PROMPT})
     contestant = generation_settings(adapter) | {k: adapter.get(k) for k in ("method", "max_train_instances")}
     statistics: dict[tuple[str, int], dict[str, Any]] = {}
     for row in source.beside("per_instance_stats.json") or ():
@@ -46,7 +43,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         for stat in row["stats"]:
             found.setdefault(stat["name"]["name"], stat.get("mean"))
     names = {name: None for found in statistics.values() for name in found}
-    offered = names if settings.scorer else [name for name in _OUTCOMES if name in names]
+    offered = names if settings.scorer else outcomes(run_spec, names)
     metric = choose_scorer(offered, source, settings)
     if names and not metric:
         source.note("No statistic is known to be an outcome; name one with `scorer`")
@@ -76,13 +73,14 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
             errored=not all((state.get("result") or {}).get("success") for state in requests),
             run=str(source.path),
             settings=contestant,
+            setup=setup,
             question=instance["input"].get("text", ""),
         )
 
 
 def _benchmark(run_spec: Any) -> str:
     """The run's name, without the parts that say who answered and how."""
-    scenario, _, rest = (run_spec or {}).get("name", "").partition(":")
+    scenario, _, rest = run_spec.get("name", "").partition(":")
     parts = [part for part in re.split(r",(?=\w+=)", rest) if part.partition("=")[0] not in _NOT_THE_TASK]
     return ":".join(filter(None, [scenario, ",".join(parts)]))
 

@@ -1,8 +1,10 @@
 """Inspect's logs: `.eval`, a zip archive with a member per sample, and `.json`, one document."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from string import ascii_uppercase
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
@@ -16,9 +18,15 @@ from judge_engine.transcripts.messages import (
     read_messages,
     with_hidden_reasoning,
 )
-from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.readers.entry import (
+    Entry,
+    as_score,
+    choose_scorer,
+    generation_settings,
+    run_setup,
+)
 from judge_engine.transcripts.readers.inspect_events import whole_conversation
-from judge_engine.transcripts.records import Transcript
+from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.source import Source
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -89,6 +97,9 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
     config = plan.get("config", {}) | (spec.get("model_generate_config") or {})
     contestant = generation_settings((spec.get("model_args") or {}) | config)
     contestant["solver"] = "+".join(step["solver"] for step in plan.get("steps", ()))
+    setup, task_settings = _setup(plan, config), _task_settings(spec, plan, config)
+    source.metadata = {key: spec[key] for key in ("task_args", "tags") if spec.get(key)}
+    source.metadata |= log.get("metadata") or spec.get("metadata") or {}
     started = datetime.fromisoformat(spec["created"]).astimezone(UTC).isoformat()
     run, scorer = _run(spec, source.path), None
     for sample in samples:
@@ -110,9 +121,33 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
             run=run,
             started=started,
             settings=contestant,
-            task_settings=spec.get("task_args") or {},
+            task_settings=task_settings,
+            setup=setup,
             question=question,
         )
+
+
+def _parameters(plan: Any) -> Iterator[tuple[str, str, Any]]:
+    """Each solver's arguments, without the defaults, which differ between versions of Inspect."""
+    for step in plan.get("steps", ()):
+        for key, value in (step.get("params_passed", step.get("params")) or {}).items():
+            yield step["solver"].rpartition("/")[2], key, value
+
+
+def _setup(plan: Any, config: dict[str, Any]) -> dict[str, Any]:
+    given = defaultdict(list)
+    for solver, key, value in _parameters(plan):
+        given[f"{solver}.{key}"].append(value)
+    system = [config.get("system_message"), *given.pop("system_message.template", ())]
+    others = {key: values[0] if len(values) == 1 else values for key, values in given.items()}
+    return run_setup(content_text(system), **others)
+
+
+def _task_settings(spec: Any, plan: Any, config: dict[str, Any]) -> dict[str, Any]:
+    """An argument that is a solver's prompt, as in a sweep of prompts, leaves the task the same."""
+    given = [("message", config.get("system_message")), *(each[1:] for each in _parameters(plan))]
+    prompts = [value for key, value in given if value and re.search("template|prompt|message", key)]
+    return {key: value for key, value in (spec.get("task_args") or {}).items() if value not in prompts}
 
 
 def _run(spec: Any, path: Location) -> str:
@@ -162,17 +197,35 @@ def _transcript(sample: Any, spec: Any) -> tuple[Transcript, str]:
     if (output.get("usage") or {}).get("reasoning_tokens"):
         messages = with_hidden_reasoning(messages)
     target = sample.get("target")
+    options, targets = _as_shown(
+        [*map(as_text, sample.get("choices") or ())],
+        target if isinstance(target, list) else [as_text(target)],
+        messages,
+    )
     transcript = Transcript(
         model=spec["model"],
         benchmark=spec["task"],
         item_id=str(sample["id"]),
         attempt=sample.get("epoch", 1),
         messages=messages,
-        options=tuple(map(as_text, sample.get("choices") or ())),
-        target="\n".join(target) if isinstance(target, list) else as_text(target),
+        options=tuple(options),
+        target="\n".join(targets),
         metadata=sample.get("metadata") or {},
     )
     return transcript, "".join(content_text(turn["content"]) for turn in given if turn["role"] == "user")
+
+
+def _as_shown(
+    options: list[str], targets: list[str], messages: Sequence[Message]
+) -> tuple[list[str], list[str]]:
+    """The options and the right letters as the model saw them, where a solver shuffled them."""
+    asked = next((message.text for message in messages if message.role == "user"), "") + "\n"
+    places = [asked.rfind(f") {option}\n") for option in options]
+    letters = dict(zip(ascii_uppercase, (asked[at - 1] for at in places if at > 0), strict=False))
+    if len(letters) != len(options) or set(letters) != set(letters.values()):
+        return options, targets
+    shown = sorted(zip(letters.values(), options, strict=True))
+    return [option for _, option in shown], [letters.get(target, target) for target in targets]
 
 
 def _resolve(value: Any, attachments: dict[str, str]) -> Any:

@@ -20,9 +20,10 @@ class _Scope(NamedTuple):
 
     caller: str | None = None
     """The id of the enclosing tool call. None for the main agent."""
+    agents: tuple[str, ...] = ()
+    """The names of the agents that are running, from the outermost, or from the enclosing tool."""
     in_agent: bool = False
     scoring: bool = False
-    agent: str = ""
 
 
 class _Generation(NamedTuple):
@@ -30,7 +31,7 @@ class _Generation(NamedTuple):
     event: dict[str, Any]
     caller: str | None
     results: dict[str, Turn]
-    agent: str
+    agents: tuple[str, ...]
 
 
 def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -> list[Turn]:
@@ -39,15 +40,14 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
     generations, handoffs = _generations(sample["events"], model)
     generations = [made._replace(turn=resolve(made.turn)) for made in generations]
     anchors = _anchors(generations, messages)
+    pool = (sample.get("events_data") or {}).get("messages") or []
     for made, anchor in zip(generations, anchors, strict=True):
-        if anchor is not None and _thoughts(made.turn) and not _thoughts(messages[anchor]):
-            content = messages[anchor]["content"]
-            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            messages[anchor] = messages[anchor] | {"content": _thoughts(made.turn) + blocks}
-    if None not in anchors and not handoffs:
+        if anchor is not None and made.caller is None:
+            _undo_edits(messages, anchor, made, lambda event: resolve(_input(event, pool)))
+    names = _sub_agent_names(generations)
+    if None not in anchors and not handoffs and not any(names):
         return messages
 
-    pool = (sample.get("events_data") or {}).get("messages") or []
     inputs = [turn for made in generations for turn in made.event.get("input") or ()]
     results = {turn.get("tool_call_id"): turn for turn in reversed(pool + inputs) if turn["role"] == "tool"}
     main = {at for at, made in zip(anchors, generations, strict=True) if made.caller is None}
@@ -58,28 +58,65 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
     after: dict[int, list[Turn]] = defaultdict(list)
     nested: dict[str, list[Turn]] = defaultdict(list)
     cursor = next((at for at, turn in enumerate(messages) if turn["role"] == "user"), -1)
-    for made, anchor in zip(generations, anchors, strict=True):
+    instructed: set[tuple[str, str]] = set()
+
+    def news(made: _Generation, name: str, has_spoken: bool) -> list[Turn]:
+        """What an agent was told since its last reply that the messages lack. Instructions come once."""
+        given = _input(made.event, pool)
+        system = resolve([turn for turn in given if turn["role"] == "system" and turn.get("id") not in known])
+        told = [turn for turn in system if name and (name, _said(turn)) not in instructed]
+        if name or has_spoken:
+            told += resolve(
+                [turn for turn in _feedback(given, opens=bool(name)) if turn.get("id") not in known]
+            )
+        known.update(turn.get("id") for turn in told)
+        instructed.update((name, _said(turn)) for turn in system)
+        return [turn | {SUB_AGENT: name} for turn in told]
+
+    for made, anchor, name in zip(generations, anchors, names, strict=True):
         if anchor is not None and made.caller not in handoffs:
+            after[anchor - 1] += news(made, name, has_spoken=False) if name else ()
             cursor = anchor
             while cursor + 1 < len(messages) and messages[cursor + 1]["role"] == "tool":
                 cursor += 1
+            if name and made.caller is None:
+                messages[anchor : cursor + 1] = [
+                    own | {SUB_AGENT: name} for own in messages[anchor : cursor + 1]
+                ]
             continue
         turn = made.turn
         calls = [call["id"] for call in turn.get("tool_calls") or ()]
         if made.caller is None and not calls and any(_said(turn) in text for text in unclaimed):
             continue  # A solver quoted or edited this reply, or it is a simulated user's.
         into = after[cursor] if made.caller is None else nested[made.caller]
-        feedback = [said for said in _feedback(made.event, pool) if into and said.get("id") not in known]
-        known.update(said.get("id") for said in feedback)
+        into += news(made, name, has_spoken=bool(into))
         found = (made.results.get(c) or results.get(c) for c in calls if made.caller or c not in answered)
-        told = [*resolve(feedback), turn, *resolve(list(filter(None, found)))]
-        into += (each | {SUB_AGENT: made.agent} for each in told)
+        into += (own | {SUB_AGENT: name} for own in [turn, *resolve(list(filter(None, found)))])
 
     copies = _handoff_copies(messages, handoffs, nested, main)
     turns = after[-1]
     for at, turn in enumerate(messages):
         turns += after[at] if at in copies else [turn, *after[at]]
     return list(_with_sub_agents(turns, nested, handoffs))
+
+
+def _undo_edits(messages: list[Turn], at: int, made: _Generation, given: Callable[[Any], list[Turn]]) -> None:
+    """Put back what a solver took out of a reply. One that rewrites the reply may rewrite the prompt too."""
+    content = messages[at]["content"]
+    if _said(made.turn) not in _said(messages[at]):
+        messages[at] = messages[at] | {"content": made.turn["content"]}
+        asked = {turn["id"]: turn for turn in given(made.event) if turn["role"] == "user" and turn.get("id")}
+        messages[:at] = [asked.get(turn.get("id"), turn) for turn in messages[:at]]
+    elif _thoughts(made.turn) and not _thoughts(messages[at]):
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        messages[at] = messages[at] | {"content": _thoughts(made.turn) + blocks}
+
+
+def _sub_agent_names(generations: list[_Generation]) -> list[str]:
+    """Who gave each reply, or "" for the main agent: the one that runs outside all others, if one does."""
+    speakers = sorted({made.agents for made in generations if made.caller is None}, key=len)
+    main = speakers[:1] if len(speakers) < 2 or len(speakers[0]) < len(speakers[1]) else []
+    return ["" if made.caller is None and made.agents in main else made.agents[-1] for made in generations]
 
 
 def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[str]]:
@@ -100,8 +137,9 @@ def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[
                 return
             if kind == "span_begin":
                 scoring = scope.scoring or variety in ("scorer", "scorers", "scanner")
+                agents = (*scope.agents, event["name"]) if variety == "agent" else scope.agents
                 spans[event["id"]] = _Scope(
-                    scope.caller, scope.in_agent or variety == "agent", scoring, scope.agent
+                    scope.caller, agents, scope.in_agent or variety == "agent", scoring
                 )
                 if variety == "tool":
                     opened[event["name"]] = event["id"]
@@ -113,26 +151,28 @@ def _generations(events: list[Any], model: str) -> tuple[list[_Generation], set[
                 if event.get("agent"):
                     handoffs.add(event["id"])
                 if span := opened.pop(event["function"], None):
-                    spans[span] = _Scope(event["id"], agent=name)
+                    spans[span] = _Scope(event["id"], (name,))
                 walk(
                     event.get("events") or [],
-                    _Scope(event["id"], in_agent=event["id"] in handoffs, agent=name),
+                    _Scope(event["id"], (name,), event["id"] in handoffs),
                 )
             elif (
                 kind == "model" and _is_an_agents(event, scope, model) and (turn := _reply(event, following))
             ):
-                generations.append(made := _Generation(turn, event, scope.caller, {}, scope.agent))
+                generations.append(made := _Generation(turn, event, scope.caller, {}, scope.agents))
                 awaited.update((call["id"], made) for call in turn.get("tool_calls") or ())
 
     walk(events, _Scope())
-    return generations, handoffs
+    # Beside the model that is evaluated, another that speaks within the same agent is a critic or the like.
+    own = {made.agents for made in generations if made.caller is None and made.event["model"] == model}
+    return [m for m in generations if m.caller or m.event["model"] == model or m.agents not in own], handoffs
 
 
 def _is_an_agents(event: Any, scope: _Scope, model: str) -> bool:
     """Other models speak too: graders, critics, simulated users, and those that tools call."""
     if scope.scoring or event.get("origin") not in (None, "agent"):
         return False
-    return event["model"] == model or (scope.in_agent and scope.caller is not None)
+    return event["model"] == model or scope.in_agent
 
 
 def _reply(event: Any, following: Any) -> Turn | None:
@@ -186,12 +226,17 @@ def _thoughts(turn: Turn) -> list[Any]:
     return [block for block in blocks if block["type"] == "reasoning"]
 
 
-def _feedback(event: Any, pool: list[Turn]) -> list[Turn]:
-    """What the user said between the previous reply and this one."""
+def _input(event: Any, pool: list[Turn]) -> list[Turn]:
     ranges = event.get("input_refs") or ()
-    turns = event.get("input") or [turn for start, end in ranges for turn in pool[start:end]]
-    last = max((at for at, turn in enumerate(turns) if turn["role"] == "assistant"), default=len(turns))
-    return [turn for turn in turns[last:] if turn["role"] == "user"]
+    return event.get("input") or [turn for start, end in ranges for turn in pool[start:end]]
+
+
+def _feedback(turns: list[Turn], *, opens: bool) -> list[Turn]:
+    """What the user said since the previous reply. With `opens`, also before the first."""
+    replies = (at for at, turn in enumerate(turns) if turn["role"] == "assistant")
+    return [
+        turn for turn in turns[max(replies, default=0 if opens else len(turns)) :] if turn["role"] == "user"
+    ]
 
 
 def _handoff_copies(

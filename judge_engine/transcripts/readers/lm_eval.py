@@ -1,6 +1,7 @@
 """lm-evaluation-harness: `samples_TASK_TIME.jsonl`, with the model named in `results_TIME.json`."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from itertools import takewhile
@@ -8,8 +9,14 @@ from typing import Any
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
-from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer, generation_settings
+from judge_engine.transcripts.messages import as_prompt, as_text, completion, read_messages, reply
+from judge_engine.transcripts.readers.entry import (
+    Entry,
+    as_score,
+    choose_scorer,
+    generation_settings,
+    run_setup,
+)
 from judge_engine.transcripts.records import Message, Transcript
 from judge_engine.transcripts.source import Source
 
@@ -40,6 +47,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         contestant["shots"] = shots
     if results.get("chat_template"):
         contestant["chat_template"] = True
+    setup = run_setup(results.get("system_instruction"))
 
     # `filter` chooses among a task's filters. Most tasks in a folder have only one.
     has_choice = settings.filter and len({sample.get("filter") for sample in source.records()}) > 1
@@ -59,7 +67,15 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         requests = sample["arguments"]
         if isinstance(requests, dict):
             requests = [list(request.values()) for request in requests.values()]
-        messages, options = _exchange(sample, requests, source)
+        target = as_text(sample.get("target"))
+        options: tuple[str, ...] = ()
+        if len(requests[0]) > 1 and isinstance(requests[0][1], str):
+            source.note(
+                "A log-likelihood task has no generated text; the likeliest option stands as the reply"
+            )
+            messages, options, target = _choice(sample, requests, metric)
+        else:
+            messages = _generation(sample, requests[0], source, is_whole="think_end_token" not in arguments)
         sampling = requests[0][1] if len(requests[0]) > 1 and isinstance(requests[0][1], dict) else {}
         yield Entry(
             Transcript(
@@ -68,19 +84,22 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
                 item_id=str(sample["doc_id"]),
                 messages=messages,
                 options=options,
-                target=as_text(sample.get("target")),
+                target=target,
                 metadata=sample.get("doc") or {},
             ),
             as_score(sample[metric]) if metric else None,
             run=str(source.path),
             started=started,
             settings=contestant | generation_settings(sampling),
+            setup=setup,
             question=json.dumps(sample["doc"], sort_keys=True) if sample.get("doc") else "",
         )
 
     source.place = ""
     if not seen:
         raise ValueError(f"it has no filter {settings.filter!r}; its filters are {', '.join(filters)}")
+    if settings.filter in filters:
+        source.used.add("filter")
     if len(filters) > 1 and not settings.filter:
         first, *others = filters
         source.note(f"The filter is {first!r}; set `filter` to use one of {', '.join(others)}")
@@ -111,23 +130,62 @@ def _prompt(context: Any) -> tuple[Message, ...]:
     return (Message("user", _TEMPLATE.sub("", context).strip()),)
 
 
-def _exchange(
-    sample: Any, requests: list[Any], source: Source
-) -> tuple[tuple[Message, ...], tuple[str, ...]]:
-    """The messages and the options."""
-    if len(requests[0]) > 1 and isinstance(requests[0][1], str):
-        source.note("A log-likelihood task has no generated text; the likeliest option stands as the reply")
-        # For mutual information, each option is asked again without its context.
-        requests = [request for request in requests if request[0] or not requests[0][0]]
-        context, options = requests[0][0], tuple(request[1].strip() for request in requests)
-        if len(set(options)) == 1 < len(options):  # As in WinoGrande, the options are in the contexts.
-            words = zip(*(request[0].split(" ") for request in requests), strict=False)
-            context = " ".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, words))
-            options = tuple((request[0].removeprefix(context) + request[1]).strip() for request in requests)
-        likelihoods = [float(response[0][0]) for response in sample["resps"][: len(options)]]
-        chosen = options[likelihoods.index(max(likelihoods))] if len(options) > 1 else ""
-        return (*_prompt(context), Message("assistant", chosen)), options
+def _generation(sample: Any, request: Any, source: Source, *, is_whole: bool) -> tuple[Message, ...]:
+    """A reply is not whole if the harness was told to cut the reasoning off it."""
     replies = sample["resps"][0]
     if len(replies) > 1:
         source.note("Each item has several replies but one outcome; the first reply is read")
-    return (*_prompt(requests[0][0]), reply(as_text(replies[0]) if len(requests[0]) > 1 else "")), ()
+    given, text = _prompt(request[0]), as_text(replies[0]) if len(request) > 1 else ""
+    if not given or given[-1].role != "user":
+        return (*given, reply(text))
+    asked, said = completion(given[-1].text, text)
+    return (*given[:-1], asked, said if is_whole else reply(text))
+
+
+def _choice(
+    sample: Any, requests: list[Any], metric: str | None
+) -> tuple[tuple[Message, ...], tuple[str, ...], str]:
+    """The messages, the options and the target of a task that compares the options' likelihoods."""
+    likelihoods = [float(response[0][0]) for response in sample["resps"]]
+    # For mutual information, each option is asked again without its context.
+    requests = [request for request in requests if request[0] or not requests[0][0]]
+    context, choices = requests[0][0], [request[1].removeprefix(" ") for request in requests]
+    options = tuple(choice.strip() for choice in choices)
+    if len(set(options)) == 1 < len(options):  # As in WinoGrande, the options are in the contexts.
+        choices = [request[0] for request in requests]
+        words = zip(*(choice.split(" ") for choice in choices), strict=False)
+        context = " ".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, words))
+        options = tuple((request[0].removeprefix(context) + request[1]).strip() for request in requests)
+    target = as_text(sample.get("target"))
+    if len(options) == 1:
+        return (*_prompt(context), Message("assistant")), options, target
+    chosen = _likeliest(likelihoods, choices, metric)
+    is_right = as_score(sample.get(metric or ""))
+    return (
+        (*_prompt(context), Message("assistant", options[chosen])),
+        options,
+        _gold(target, options, chosen, is_right),
+    )
+
+
+def _likeliest(likelihoods: list[float], choices: list[str], metric: str | None) -> int:
+    """The option that this metric takes for the model's, as in `ConfigurableTask.process_results`."""
+
+    def merit(at: int) -> float:
+        if metric == "acc_mutual_info":
+            return likelihoods[at] - likelihoods[len(choices) + at]
+        lengths = {"acc_norm": len(choices[at]), "acc_bytes": len(choices[at].encode(errors="replace"))}
+        length = lengths.get(metric or "", 1)
+        return likelihoods[at] / length if length else -math.inf
+
+    return max(range(len(choices)), key=merit)
+
+
+def _gold(target: str, options: tuple[str, ...], chosen: int, is_right: float | None) -> str:
+    """The right options' text. The log writes an index and an option that is a number alike."""
+    if not re.fullmatch(r"\d+|\[\d+(, \d+)*\]", target):
+        return target
+    indices = [int(index) for index in re.findall(r"\d+", target)]
+    if max(indices) >= len(options) or (target in options and is_right == (chosen not in indices)):
+        return target
+    return "\n".join(options[index] for index in indices)

@@ -5,7 +5,7 @@ from typing import Any
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.messages import as_text, read_messages, with_hidden_reasoning
-from judge_engine.transcripts.readers.entry import Entry, generation_settings
+from judge_engine.transcripts.readers.entry import Entry, generation_settings, run_setup
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
@@ -29,7 +29,8 @@ def recognise(source: Source, settings: ReadSettings) -> bool:
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     log = source.first
-    model = (log["info"].get("config") or {}).get("model") or {}
+    config = log["info"].get("config") or {}
+    model, agent = config.get("model") or {}, config.get("agent") or {}
     status = as_text(log["info"].get("exit_status"))
     messages = read_messages([turn for entry in log["messages"] for turn in _turns(entry)])
     if any(bills_reasoning(_response(entry)) for entry in log["messages"]):
@@ -45,6 +46,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         errored=status not in _OWN_ENDINGS,
         run=str(source.path),
         settings=generation_settings(model.get("model_kwargs") or {}),
+        setup=run_setup(agent.get("system_template"), instance_template=agent.get("instance_template")),
     )
 
 

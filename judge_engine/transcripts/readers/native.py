@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import Turn, as_text, read_messages
+from judge_engine.transcripts.readers.entry import Entry, is_error
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
 
@@ -27,8 +28,12 @@ class Line(Struct, gc=False):
     options: list[Any] | dict[str, Any] | None = None
     target: Any = None
     metadata: dict[str, Any] | None = None
+    error: Any = None
 
-    def transcript(self) -> Transcript:
+    def entry(self) -> Entry:
+        return Entry(self._transcript(), errored=is_error(self.error))
+
+    def _transcript(self) -> Transcript:
         options = self.options.values() if isinstance(self.options, dict) else self.options
         return Transcript(
             model=self.model,
@@ -57,6 +62,6 @@ def recognise(source: Source, settings: ReadSettings) -> bool:
     return found
 
 
-def read(source: Source, settings: ReadSettings) -> Iterator[Transcript]:
+def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     for line in source.lines():
-        yield decode(line, Line).transcript()
+        yield decode(line, Line).entry()

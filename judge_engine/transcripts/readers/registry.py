@@ -40,6 +40,7 @@ READERS = [
     Reader("atif", atif.recognise, atif.read),
     Reader("table", table.recognise, table.read),
 ]
+BUILT_IN = frozenset(reader.name for reader in READERS)
 
 
 def register_reader(name: str, recognise: Recognise, read: Read, *, version: int = 1) -> None:

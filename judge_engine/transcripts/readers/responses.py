@@ -1,4 +1,4 @@
-"""The body of a response from the Chat Completions or the Responses API, where a log has kept it whole."""
+"""The body of a response from a model's API, where a log has kept it whole."""
 
 from typing import Any
 
@@ -6,8 +6,15 @@ from typing import Any
 def replies(response: dict[str, Any]) -> Any:
     """Its turns: the output items, or the first choice."""
     match response:
-        case {"choices": [{"message": message}, *_]}:
+        case (
+            {"choices": [{"message": message}, *_]}
+            | {"candidates": [{"content": message}, *_]}  # Gemini
+            | {"output": {"message": message}}  # Bedrock
+            | {"message": {"role": _} as message}  # Ollama, Cohere
+        ):
             return [message]
+        case {"choices": [{"text": text}, *_]}:
+            return [{"role": "assistant", "content": text}]
     return response.get("output") or []
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import as_text, read_messages, reply
-from judge_engine.transcripts.readers.entry import Entry, generation_settings
+from judge_engine.transcripts.readers.entry import Entry, generation_settings, run_setup
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
 from judge_engine.transcripts.source import Source
 
@@ -45,6 +45,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         errored=bool(_BROKEN.search(status)) or _is_unfinished(log["info"]),
         run=str(source.path),
         settings=generation_settings(model | (model.get("completion_kwargs") or {})) | {"actions": actions},
+        setup=run_setup((agent.get("templates") or {}).get("system_template")),
     )
 
 

@@ -17,13 +17,12 @@ from judge_engine.io.delimited import column_key
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import (
     as_text,
-    content_text,
+    completion,
     is_message,
     read_messages,
-    reply,
     with_hidden_reasoning,
 )
-from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_missing
+from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_error, is_missing
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.readers.rows import NO_TRANSCRIPTS, has_rows, read_rows
 from judge_engine.transcripts.records import Message, Transcript
@@ -36,14 +35,27 @@ USUAL_NAMES = {
     "attempt": ("attempt", "trial", "epoch"),
     "domain": ("domain",),
     "correct": ("correct", "is_correct", "resolved", "passed", "reward", "score"),
-    "messages": ("messages", "conversation", "traj", "request.messages", "body.messages"),
-    "prompt": ("prompt", "question", "input", "problem", "request.input", "body.input"),
-    "response": ("response", "completion", "output", "choices.0.message"),
+    "messages": (
+        *("messages", "conversation", "conversations", "contents", "traj"),
+        *("request.messages", "body.messages", "request.contents"),
+    ),
+    "prompt": ("prompt", "question", "input", "problem", "request.input", "body.input", "instruction"),
+    "response": ("response", "completion", "output", "choices.0.message", "candidates.0.content"),
     "reasoning": ("reasoning_content", "reasoning"),
     "options": ("options",),
     "target": ("target",),
 }
 _REQUEST_FIELDS = {"system", "instructions", "tools", "metadata", "choices", "request", "body"}
+_SYSTEM = (
+    "system",
+    "instructions",
+    "system_prompt",
+    "system_message",
+    "systemInstruction",
+    "system_instruction",
+)
+_FAILED = "$ERROR$"
+"""What FastChat and Arena-Hard write in place of a reply."""
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
@@ -65,6 +77,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         raise NotALogError(NO_TRANSCRIPTS)
     for name in sorted(given.keys() - found.keys()):
         raise ValueError(f"it has no column {given[name]!r} for `{name}`. {suggest(given[name], first)[:-1]}")
+    source.used.add("columns")
     if "correct" not in given and found.get("correct", "correct").lower() != "correct":
         source.note(f"The outcome is the column {found['correct']!r}")
 
@@ -95,6 +108,8 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
     if not item_id and source.path.name.endswith(".traj.json"):
         item_id = source.path.name.removesuffix(".traj.json")
     request = next((row[key] for key in ("request", "body") if isinstance(row.get(key), dict)), row)
+    if "messages" not in cells and column_key(columns.get("prompt", "")) in ("input", "instruction"):
+        cells["prompt"] = _instructed(row, cells["prompt"])
     messages = _messages(request, cells)
     if bills_reasoning(row) or bills_reasoning(cells.get("response")):
         messages = with_hidden_reasoning(messages)
@@ -112,7 +127,7 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
             | (metadata if isinstance(metadata, dict) else {}),
         ),
         score,
-        errored=bool(error) and not is_missing(error) and as_score(error) != 0,
+        errored=is_error(error) or cells.get("response") == _FAILED,
         # A file that is one conversation is a run of its own, as an agent's trajectory is.
         run="" if source.place else str(source.path),
         # A client may fit `max_tokens` to each request, which makes no other contestant.
@@ -120,26 +135,59 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
     )
 
 
+def _instructed(row: dict[str, Any], prompt: Any) -> Any:
+    """In Alpaca's form, the prompt is an `instruction` and its `input`, after any `history` of exchanges."""
+    spelled = {column_key(key): value for key, value in row.items()}
+    if not spelled.get("instruction") or _is_conversation(prompt):
+        return prompt
+    parts = (as_text(spelled.get(key)) for key in ("instruction", "input", "context"))
+    history = _parsed(spelled.get("history")) or ()
+    earlier = [turn for pair in history for turn in zip(("user", "assistant"), pair, strict=True)]
+    turns = [*earlier, ("user", "\n\n".join(filter(None, parts)))]
+    return [{"role": role, "content": content} for role, content in turns]
+
+
 def _messages(request: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]:
-    system = content_text(request.get("system") or request.get("instructions"))
-    messages = [Message("system", system)] if system else []
-    given = cells.get("messages", cells.get("prompt"))
-    if "messages" in cells or _is_conversation(given):
-        messages += read_messages(_parsed(given))
-        if messages and messages[-1].role == "assistant" and "messages" in cells:
-            return tuple(messages)
-    else:
-        messages.append(Message("user", as_text(cells["prompt"])))
-    response = cells.get("response")
+    given, response = cells.get("messages", cells.get("prompt")), cells.get("response")
+    is_chat = "messages" in cells or _is_conversation(given)
+    turns = (
+        _parsed(given)
+        if is_chat
+        else [{"role": "user", "content": given if _is_blocks(given) else as_text(given)}]
+    )
+    messages = read_messages(turns)
+    system = next(filter(None, map(request.get, _SYSTEM)), None)
+    opening = [
+        m for m in read_messages([{"role": "system", "content": system}]) if m.text and m not in messages[:1]
+    ]
+    if "messages" in cells and messages and messages[-1].role == "assistant":
+        return (*opening, *messages)
     if isinstance(response, dict):
         response = replies(response) or response
     if not isinstance(response, str) and (_is_conversation(response) or _is_conversation([response])):
-        messages += read_messages(response if isinstance(response, list) else [response])
-    elif "response" in cells and (response or "messages" not in cells):
-        reasoning = cells.get("reasoning")  # It may also be a flag, or a request's options.
-        is_text = isinstance(reasoning, str) and reasoning.lower() not in ("true", "false")
-        messages.append(reply(as_text(response), as_text(reasoning) if is_text else ""))
-    return tuple(messages)
+        return (*opening, *messages, *read_messages(response if isinstance(response, list) else [response]))
+    if "response" not in cells or ("messages" in cells and not response):
+        return (*opening, *messages)
+    reasoning = cells.get("reasoning")  # It may also be a flag, or a request's options.
+    if not isinstance(reasoning, str) or reasoning.lower() in ("true", "false"):
+        reasoning = ""
+    if not (is_chat or reasoning) and isinstance(response, str):
+        return (*opening, *completion(messages[-1].text, response))
+    content = response if _is_blocks(response) else as_text(response)
+    return (
+        *opening,
+        *messages,
+        *read_messages([{"role": "assistant", "content": content, "reasoning": reasoning}]),
+    )
+
+
+def _is_blocks(value: Any) -> bool:
+    """Whether a cell is a message's content, and no list that is itself the question or the answer."""
+    blocks = value if isinstance(value, list) else ()
+    return any(
+        isinstance(block, dict) and block.get("type") in ("text", "input_text", "tool_use")
+        for block in blocks
+    )
 
 
 def _columns(row: dict[str, Any], given: Mapping[str, str]) -> dict[str, str]:
@@ -171,7 +219,7 @@ def _cell(row: Any, column: str | None) -> Any:
 
 def _is_conversation(value: Any) -> bool:
     if isinstance(value, str):
-        return bool(re.match(r"""\s*\[\s*\{.*?["']role["']""", value, re.DOTALL))
+        return bool(re.match(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", value, re.DOTALL))
     turns = value if isinstance(value, list) else ()
     return any(map(is_message, turns))
 
