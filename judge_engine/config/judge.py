@@ -26,7 +26,8 @@ _RESERVED_FIELDS = {
     "model": "set `model`",
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "set `max_output_tokens`"),
     **dict.fromkeys(("messages", "input"), "the prompt goes there"),
-    **dict.fromkeys(("n", "stream", "background", "encoding_format"), "its replies could not be read"),
+    **dict.fromkeys(("n", "background", "encoding_format"), "its replies could not be read"),
+    "stream": "set `stream`",
     "api_key": "name an environment variable in `api_key_env`",
 }
 _ONLY_FOR = {
@@ -37,7 +38,7 @@ _ONLY_FOR = {
 }
 _REQUIRED = {
     "recorded": ("file",),
-    "azure": ("model", "base_url", "api_version"),
+    "azure": ("model", "base_url"),
     "bedrock": ("model", "region"),
     "vertex": ("model", "region", "project"),
 }
@@ -96,7 +97,9 @@ class JudgeSettings(Table):
     images: Annotated[bool | None, Affects.PROMPT] = None
     """Whether the model takes images. When left out, it is known from the model's name, or else false."""
     timeout_s: Annotated[PositiveFloat, Affects.SPEED] = 600
-    """The longest wait for one reply, in seconds."""
+    """The longest wait for a reply, in seconds. One that keeps arriving may take six times as long."""
+    stream: Annotated[bool, Affects.SPEED] = True
+    """Ask for replies as streams, which a gateway does not drop as idle."""
     extra_body: Annotated[dict[str, JsonValue], Affects.REPLY] = {}
     """More fields for every request's body. They are merged in one level deep."""
     extra_headers: Annotated[dict[str, str], Affects.REPLY] = {}
@@ -104,7 +107,7 @@ class JudgeSettings(Table):
     extra_headers_env: Annotated[dict[str, str], Affects.SPEED] = {}
     """Secret headers: each one's name, and the environment variable that holds its value."""
     api_version: Annotated[str | None, Affects.REPLY] = None
-    """Azure's API version."""
+    """The version of Azure's dated API. Its v1 API is used when this is left out."""
     region: Annotated[str | None, Affects.REPLY] = Field(default=None, pattern=r"^[a-z0-9-]+$")
     """The region of Bedrock or Vertex."""
     project: Annotated[str | None, Affects.REPLY] = None

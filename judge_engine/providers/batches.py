@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from msgspec import Raw, Struct
 
 from judge_engine.providers.apis.base import decode, encode
+from judge_engine.providers.faults import status_of
 from judge_engine.providers.records import ProviderError, Quota, Reply, Request
 
 if TYPE_CHECKING:
@@ -23,16 +24,6 @@ _CLOCK_SKEW_S = 300
 _UPLOAD_KEPT_S = 3 * 24 * 3600
 """Past a batch's 24 hours, so that only an upload that was left behind expires."""
 _QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*) enqueued tokens")
-
-_ANTHROPIC_STATUS = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "overloaded_error": 529,
-}
 
 
 class _Response(Struct):
@@ -211,8 +202,8 @@ class AnthropicBatches(_Batches):
                 case {"message": message}:
                     yield line.custom_id, self._outcome(200, message)
                 case {"error": error}:
-                    kind = decode(bytes(error), dict[str, Any]).get("error", {}).get("type")
-                    yield line.custom_id, self._outcome(_ANTHROPIC_STATUS.get(kind, 500), error)
+                    status = status_of(decode(bytes(error), dict[str, Any]).get("error"))
+                    yield line.custom_id, self._outcome(status, error)
                 case {"type": kind} if decode(bytes(kind), str) == "canceled":
                     yield line.custom_id, _cancelled(batch_id)
 

@@ -4,28 +4,35 @@ The SDKs read keys, URLs and headers from the environment on their own. Here eve
 so that what belongs to a vendor never reaches a judge's own `base_url`.
 """
 
+import asyncio
 import os
-from collections.abc import Awaitable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from importlib import import_module
-from typing import Any, cast
+from typing import Any
+from urllib.parse import urlsplit
 
+import httpx2
 import msgspec
-from httpx2 import Response
 
 from judge_engine.config.judge import JudgeSettings
-from judge_engine.providers.apis.base import decode
-from judge_engine.providers.endpoints import ENDPOINTS, access, on_vendor, url_of
+from judge_engine.providers.apis.base import Api, Json, Stream, decode, encode
+from judge_engine.providers.endpoints import ENDPOINTS, access, is_dated_azure, on_vendor, url_of
+from judge_engine.providers.events import Split, splitter
 from judge_engine.providers.faults import classify
 from judge_engine.providers.records import ProviderError
-from judge_engine.providers.transport import NO_KEY, Received, Transport
+from judge_engine.providers.transport import CONNECT_S, FAILURES, NO_KEY, http_client, lost
 
 _SHORTEST_SECRET = 8
 """A shorter key, such as "EMPTY", may be an ordinary word too."""
+_LONGEST_STREAM = 6
+"""In multiples of `timeout_s`, since a server that is stuck may go on sending pings."""
+_LINGER_S = 1.0
+"""The wait for a response to end after its last event, which lets its connection be used again."""
 
 
 class Connection:
-    def __init__(self, settings: JudgeSettings) -> None:
+    def __init__(self, settings: JudgeSettings, api: Api) -> None:
         endpoint, vendor = ENDPOINTS[settings.provider], on_vendor(settings)
         key, secret_headers, proxy = access(settings)
         # A header's value may be "Bearer KEY".
@@ -33,44 +40,97 @@ class Connection:
         self._secrets = [word.encode() for word in words if len(word) >= _SHORTEST_SECRET]
         self._signs_in = vendor and not key
         self._anonymous = not (vendor or words)
-        self._provider, self._url = settings.provider, url_of(settings)
+        self._settings, self._api, self._url = settings, api, url_of(settings)
         self._sdk = sdk = import_module(endpoint.sdk)
 
         key = key if vendor else key or NO_KEY
         headers = {}
         for name in () if vendor else _ambient_headers(endpoint.sdk):
             # Omitting this one would take the judge's own key with it.
-            carries_key = name.lower() == "authorization" and settings.provider != "azure"
+            carries_key = name.lower() == "authorization" and not is_dated_azure(settings)
             headers[name] = f"Bearer {key}" if carries_key else sdk.omit
-        limits = {"max_retries": 0, "timeout": settings.timeout_s}
+        self._http = http_client(sdk, proxy)
         options = {
             "base_url": self._url,
-            "default_headers": headers | settings.extra_headers | secret_headers,
-            "http_client": Transport(self._url, proxy, settings.timeout_s),
+            "default_headers": headers | api.headers | settings.extra_headers | secret_headers,
+            "http_client": self._http,
+            "max_retries": 0,
+            # A batch of 200 MB may take any time, as long as it moves.
+            "timeout": httpx2.Timeout(settings.timeout_s, connect=CONNECT_S),
         }
-        self.client = endpoint.make(sdk, settings, key, options | limits)
+        self.client = endpoint.make(sdk, settings, key, options)
+        # A cloud's client signs each request, or moves its model into the path.
+        self._is_cloud = settings.provider in ("bedrock", "vertex") or is_dated_azure(settings)
+        self._address = httpx2.URL(self._url + api.path)
+        self._headers = httpx2.Headers() if self._is_cloud else self._constant_headers()
 
-        # For every call the SDKs would add telemetry, copy each default and make up a key that is never sent.
-        self.client.platform_headers = dict
-        self._options: dict[str, Any] = limits | {
-            "params": {},
-            "headers": {},
-            "post_parser": None,
-            "idempotency_key": "unused",
-        }
-        if endpoint.sdk == "openai":
-            unsent = dict.fromkeys(("x-stainless-retry-count", "x-stainless-read-timeout"), sdk.omit)
-            self._options |= {"headers": unsent, "security": {"bearer_auth": True}}
+    def _constant_headers(self) -> httpx2.Headers:
+        """What the SDK would send, without its telemetry."""
+        headers = self._http.headers.copy()
+        for name, value in [*self.client.auth_headers.items(), *self.client.default_headers.items()]:
+            headers.pop(name, None)
+            if isinstance(value, str) and NO_KEY not in value and not name.lower().startswith("x-stainless"):
+                headers[name] = value
+        return headers
 
-    def post(self, path: str, content: bytes) -> Awaitable[Received]:
-        if self._provider in ("openai", "anthropic"):
-            sent = self.client.post(
-                self._url + path, cast_to=Response, content=content, options=self._options
+    async def call(self, body: Json) -> tuple[bytes | Stream, dict[str, str]]:
+        """The response, read by its content type, and its headers."""
+        with self.translating_errors():
+            async with asyncio.timeout(self._settings.timeout_s) as timeout:
+                response = await self._send(body)
+                async with aclosing(response):
+                    headers = {
+                        name.decode().lower(): raw.decode("latin-1") for name, raw in response.headers.raw
+                    }
+                    if not response.is_success:
+                        raise self.error(response.status_code, await response.aread(), headers)
+                    if not (self._api.stream_fields and (split := splitter(headers.get("content-type", "")))):
+                        return self.redact(await response.aread()), headers
+                    timeout.reschedule(None)
+                    return await self._follow(response, split), headers
+
+    async def _send(self, body: Json) -> httpx2.Response:
+        """Where calls differ only in their body, the SDK does not build each one: that doubles the CPU."""
+        content = encode(body)
+        if self._is_cloud:
+            response: httpx2.Response = await self.client.post(
+                self._api.path, cast_to=httpx2.Response, body=msgspec.json.decode(content), stream=True
             )
-        else:
-            # The cloud clients move the model from the body to the path, so they need it decoded.
-            sent = self.client.post(path, cast_to=Response, body=msgspec.json.decode(content))
-        return cast("Awaitable[Received]", sent)
+            return response
+        limits = {"timeout": {"connect": CONNECT_S}}
+        request = httpx2.Request(
+            "POST", self._address, headers=self._headers, content=content, extensions=limits
+        )
+        return await self._http.send(request, stream=True)
+
+    async def _follow(self, response: httpx2.Response, split: Split) -> Stream:
+        """Read a stream to its end. If it breaks once the reply is whole, the reply is kept."""
+        stream, rest, timeout_s = self._api.stream(), b"", self._settings.timeout_s
+        now = asyncio.get_running_loop().time
+        latest = now() + _LONGEST_STREAM * timeout_s
+        try:
+            async with asyncio.timeout(timeout_s) as timeout:
+                async for piece in response.aiter_bytes():
+                    events, rest = split(rest + piece)
+                    if events:
+                        stream.extend(map(self.redact, events))
+                        timeout.reschedule(min(latest, now() + (_LINGER_S if stream.over else timeout_s)))
+            # The last event may lack its blank line.
+            stream.extend(map(self.redact, split(rest + b"\n\n")[0]))
+        except (*FAILURES, ValueError) as error:
+            if not stream.whole:
+                raise self._lost(error) from None
+        if not stream.whole:
+            raise self._lost(EOFError("its stream ended before the reply did"))
+        return stream
+
+    async def ask(self, url: str, read: Callable[[Any], int | None]) -> int | None:
+        """A number from a server's description of itself, or None if it gives none in this shape."""
+        try:
+            response = await self._http.get(url, headers=self._headers)
+            return read(response.json()) if response.is_success else None
+        except (*FAILURES, ValueError, LookupError, TypeError):
+            return None
 
     def redact(self, content: bytes) -> bytes:
         """Some servers quote the key that they were given."""
@@ -95,16 +155,18 @@ class Connection:
         try:
             yield
         except self._sdk.APIStatusError as error:
-            raise self.error(error.status_code, error.response.content, error.response.stated) from None
-        except self._sdk.APIConnectionError as error:
-            # Anthropic's SDK wraps whatever the transport raises.
-            raise error.__cause__ or error from None
+            raise self.error(error.status_code, error.response.content, error.response.headers) from None
+        except (self._sdk.APIConnectionError, *FAILURES) as error:
+            raise self._lost(error) from None
         except Exception as error:
             if isinstance(error, ProviderError) or not self._signs_in:
                 raise
             # The clouds' libraries share no error type, and some raise a bare RuntimeError.
-            message = f"Could not sign in to {self._provider}: {error}"
+            message = f"Could not sign in to {self._settings.provider}: {error}"
             raise ProviderError(message, action="stop_judge", kind="authentication") from None
+
+    def _lost(self, error: Exception) -> ProviderError:
+        return lost(error, urlsplit(self._url).netloc, self._settings.timeout_s)
 
 
 def _ambient_headers(sdk: str) -> list[str]:

@@ -32,6 +32,8 @@ def _openai(sdk: Any, _settings: JudgeSettings, key: str | None, options: dict[s
 
 
 def _azure(sdk: Any, settings: JudgeSettings, key: str | None, options: dict[str, Any]) -> Any:
+    if not is_dated_azure(settings):
+        return _openai(sdk, settings, key, options)
     options["base_url"] = options["base_url"].removesuffix("/openai") + "/openai"
     return sdk.AsyncAzureOpenAI(api_key=key, admin_api_key="", api_version=settings.api_version, **options)
 
@@ -86,8 +88,16 @@ ENDPOINTS = {
 
 def url_of(settings: JudgeSettings) -> str:
     url = settings.base_url or ENDPOINTS[settings.provider].url(settings) or ""
+    if settings.provider == "azure" and not is_dated_azure(settings):
+        return url.removesuffix("/v1").removesuffix("/openai") + "/openai/v1"
     # Anthropic's SDK adds /v1 itself.
     return url.removesuffix("/v1") if settings.provider == "anthropic" else url
+
+
+def is_dated_azure(settings: JudgeSettings) -> bool:
+    """Azure's older API has a date and the deployment in each URL. Its v1 API is OpenAI's own."""
+    dated = (settings.api_version or "")[:1].isdigit()
+    return dated and not (settings.base_url or "").endswith("/openai/v1")
 
 
 def on_vendor(settings: JudgeSettings) -> bool:

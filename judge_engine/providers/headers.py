@@ -1,6 +1,7 @@
 """What a response's headers say of limits and waits. Either vendor's names are read from any server."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
@@ -17,10 +18,25 @@ _LIMITS = (
     "anthropic-ratelimit-tokens-limit",
     "anthropic-ratelimit-output-tokens-limit",
 )
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s)")
+_UNIT_S = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_DAY_S = 24 * 3600
 
 
 def quota_in(headers: Mapping[str, str]) -> Quota | None:
-    return _quota(*map(headers.get, _LIMITS))
+    requests, *others = map(headers.get, _LIMITS)
+    return _quota(None if requests and _is_daily(headers) else requests, *others)
+
+
+def _is_daily(headers: Mapping[str, str]) -> bool:
+    """Whether the limit on requests takes a day to refill, as Groq's does under the name of OpenAI's."""
+    if "x-groq-region" in headers:
+        return True
+    limit = _number(headers.get("x-ratelimit-limit-requests")) or 0.0
+    used = limit - (_number(headers.get("x-ratelimit-remaining-requests")) or 0.0)
+    parts = _DURATION.findall(headers.get("x-ratelimit-reset-requests", ""))
+    reset_s = sum(float(amount) * _UNIT_S[unit] for amount, unit in parts)
+    return used > 0 and math.isclose(reset_s * limit / used, _DAY_S, rel_tol=0.1)
 
 
 @lru_cache(maxsize=64)

@@ -1,17 +1,22 @@
 """A model behind an HTTP API, called through the vendor's SDK."""
 
+import re
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
+import anyio
 import msgspec
+from msgspec.structs import replace
 
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.anthropic import Messages
-from judge_engine.providers.apis.base import Answer, Api, encode
+from judge_engine.providers.apis.base import Answer, Api, Stream
 from judge_engine.providers.apis.openai import Chat, Embeddings, Responses
 from judge_engine.providers.batches import BATCHES
+from judge_engine.providers.context import ask_context
+from judge_engine.providers.counting import likely_input, likely_tokens, prompt_tokens, was_truncated
 from judge_engine.providers.endpoints import ENDPOINTS, access, on_vendor, url_of
-from judge_engine.providers.faults import classify
+from judge_engine.providers.faults import classify, status_of
 from judge_engine.providers.headers import quota_in
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Action, ProviderError, Quota, Reply, Request, Usage
@@ -20,7 +25,13 @@ if TYPE_CHECKING:
     from judge_engine.providers.connection import Connection
 
 _OPENAI_APIS: dict[str, type[Api]] = {"chat": Chat, "responses": Responses, "embeddings": Embeddings}
-_SMALLEST_CONTEXT = 1024
+_SHORT_CALL_TOKENS = 256
+"""Fewer than any context, so there is no need to ask for it."""
+_QUIRKS = {
+    "no_stream": re.compile(r"\bstream(ing|_options)?\b|InvokeModelWithResponseStream", re.IGNORECASE),
+    "newer_cap": re.compile(r"max_tokens\b.*\bmax_completion_tokens"),
+}
+"""What some servers need done otherwise, by the words in which they turn a call down."""
 
 
 class Hosted:
@@ -37,6 +48,7 @@ class Hosted:
         self.host: str | None = urlsplit(self._url).netloc
         self.max_output_tokens = self.api.max_output_tokens
         self.identity = self._identity()
+        self._served_context: int | None = None
         if settings.provider in BATCHES:
             self.batches = BATCHES[settings.provider](self)
 
@@ -56,7 +68,7 @@ class Hosted:
         return self._tariff.cost(usage, batch=batch)
 
     def charge(self, usage: Usage) -> int:
-        prompt = usage.input + usage.cache_read + usage.cache_write
+        prompt = prompt_tokens(usage)
         match self._settings.provider, self._on_vendor:
             case "openai", True:
                 return max(prompt, self.max_output_tokens)
@@ -75,7 +87,10 @@ class Hosted:
     async def __aenter__(self) -> Self:
         from judge_engine.providers.connection import Connection
 
-        self.connection = Connection(self._settings)
+        self.connection = Connection(self._settings, self.api)
+        self._quirks = frozenset[str]() if self._settings.stream else frozenset({"no_stream"})
+        self._asking = anyio.Lock()
+        self._has_asked = self._on_vendor or self._settings.provider not in ("openai", "anthropic")
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -83,48 +98,99 @@ class Hosted:
         del self.connection
 
     async def complete(self, request: Request) -> tuple[Reply, Quota | None]:
-        with self.connection.translating_errors():
-            response = await self.connection.post(self.api.path, encode(self.api.body(request)))
-        return self.read(self.connection.redact(response.content), request), quota_in(response.stated)
+        content, headers = await self._call(request)
+        if isinstance(content, bytes):
+            answer = self._answer(content)
+        else:
+            # A key that is quoted may have come in several pieces.
+            answer = content.answer()
+            answer = replace(answer, text=self.connection.redact(answer.text.encode()).decode())
+        if (
+            not self._has_asked
+            and answer.usage
+            and prompt_tokens(answer.usage) + answer.usage.output > _SHORT_CALL_TOKENS
+        ):
+            await self._ask_context()
+        return self._reply(answer, request), quota_in(headers)
+
+    async def _call(self, request: Request) -> tuple[bytes | Stream, dict[str, str]]:
+        """A call that is turned down for a quirk was free, and goes again. What works is remembered."""
+        quirks = self._quirks
+        while True:
+            body = self.api.body(request)
+            if "no_stream" not in quirks:
+                body |= self.api.stream_fields
+            if "newer_cap" in quirks and "max_tokens" in body:
+                body["max_completion_tokens"] = body.pop("max_tokens")
+            try:
+                response = await self.connection.call(body)
+            except ProviderError as error:
+                named = {name for name, words in _QUIRKS.items() if words.search(str(error))}
+                if error.kind not in ("bad_request", "permission") or named <= quirks:
+                    raise
+                quirks |= named
+            else:
+                self._quirks |= quirks
+                return response
+
+    async def _ask_context(self) -> None:
+        async with self._asking:
+            if not self._has_asked:
+                self._served_context = await ask_context(self.connection, self._url, self._settings.model)
+                self._has_asked = True
 
     def read(self, content: bytes, request: Request | None) -> Reply:
         """The reply in a response with status 200. A batch's results come without their `request`."""
+        return self._reply(self._answer(content), request)
+
+    def _answer(self, content: bytes) -> Answer:
         try:
             answer = self.api.read(content)
         except ValueError as error:
             raise _unreadable(content, str(error)) from None
-        if answer.usage is None and not answer.text and answer.stop == "provider_error":
-            raise _inside_200(answer, content)
-        prompt = request.system + request.text if request else ""
-        # A server that reports no usage is not free, so count its tokens generously.
+        if answer.stop == "provider_error" and not (answer.usage or answer.text or answer.error):
+            raise _unreadable(content)
+        return answer
+
+    def _reply(self, answer: Answer, request: Request | None) -> Reply:
+        if answer.stop == "provider_error" and answer.error and not answer.usage:
+            raise _inside_200(answer)
         cap = self.api.cap(request) if request else self.max_output_tokens
-        visible = cap if answer.stop == "cut_off" else min(len(answer.text) // 3 + 1, cap)
-        usage = answer.usage or Usage(input=len(prompt) // 3 + 1, output=visible)
+        usage = answer.usage or self._likely_usage(answer, request, cap)
         stop, detail = answer.stop, answer.detail
         if stop == "provider_error" and answer.text and not (detail or answer.error):
             # Some servers never say why they stopped.
             stop = "cut_off" if usage.output >= cap else "complete"
-        if answer.usage and not self._on_vendor and _truncated(prompt, usage):
-            stop = "truncated_input"
-            detail = (
-                f"The server read {usage.input:,} tokens of {len(prompt):,} characters. Set `context_tokens`."
-            )
+        if request and answer.usage and not self._on_vendor:
+            if was_truncated(request, usage, self._served_context):
+                stop, detail = "truncated_input", self._truncation(request, usage)
+            elif stop == "complete" and usage.output == cap and isinstance(self.api, Responses):
+                stop = "cut_off"  # Ollama calls every response completed.
         batch = request is None
         cost = self._price(answer, usage, batch)
         return Reply(answer.text, usage, cost, answer.model or "", stop, detail, batch, not answer.usage)
 
+    def _likely_usage(self, answer: Answer, request: Request | None, cap: int) -> Usage:
+        """A server that reports no usage is not free. Reasoning that it does not show is missed."""
+        reasoning = min(cap, likely_tokens(answer.thoughts))
+        output = cap if answer.stop == "cut_off" else min(cap, reasoning + likely_tokens(answer.text))
+        return Usage(
+            likely_input(self._settings.model, request or Request("")), output=output, reasoning=reasoning
+        )
+
+    def _truncation(self, request: Request, usage: Usage) -> str:
+        context = self._served_context or prompt_tokens(usage)
+        needed = max(prompt_tokens(usage), likely_input(self._settings.model, request)) + usage.output
+        return (
+            f"The server holds {context:,} tokens, and dropped part of a call of about {needed:,}. "
+            f"Give it a larger context, or set the judge's `context_tokens` to {context}."
+        )
+
     def _price(self, answer: Answer, usage: Usage, batch: bool) -> float | None:
         if answer.stated_cost_usd is not None and self.host == "openrouter.ai" and not self._settings.price:
             return answer.stated_cost_usd
-        cost = self._tariff.cost(usage, batch=batch, service_tier=answer.service_tier)
+        cost = self._tariff.cost(usage, batch=batch, service_tier=answer.service_tier, region=answer.region)
         return 0.0 if answer.free and cost is not None else cost
-
-
-def _truncated(prompt: str, usage: Usage) -> bool:
-    """Whether the server read fewer tokens than the prompt has words, which no tokenizer makes of it."""
-    tokens = usage.input + usage.cache_read + usage.cache_write
-    # A count below any real context size is a placeholder. The length test only saves splitting.
-    return _SMALLEST_CONTEXT <= tokens < len(prompt) / 5 and tokens < 0.9 * len(prompt.split())
 
 
 def _unreadable(content: bytes, why: str = "no reply in it") -> ProviderError:
@@ -134,12 +200,9 @@ def _unreadable(content: bytes, why: str = "no reply in it") -> ProviderError:
     return ProviderError(message, action=action, kind="provider_error", maybe_billed=True)
 
 
-def _inside_200(answer: Answer, content: bytes) -> ProviderError:
-    """A gateway that fails after it has sent its status gives the real one as the error's code."""
-    if answer.error is None:
-        return _unreadable(content)
-    code = answer.error.get("code") if isinstance(answer.error, dict) else None
-    error = classify(code if isinstance(code, int) and code >= 400 else 500, answer.error, {})
+def _inside_200(answer: Answer) -> ProviderError:
+    """A server that fails after it has sent its status. Only a call that it turned away was surely free."""
+    error = classify(status_of(answer.error), answer.error, {})
+    error.maybe_billed = error.action != "slow_down" or bool(answer.text or answer.thoughts)
     error.kind = "provider_error" if error.action == "retry" else error.kind
-    error.maybe_billed = True
     return error

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from judge_engine.config.judge import JudgeSettings, Price
+from judge_engine.providers.names import claude_version, gpt_version
 from judge_engine.providers.records import Usage
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 _BATCH_SHARE = 0.5
 _WRITE_PREMIUM = 1.25
+_REGIONAL_PREMIUM = 1.1
+_OPENAI_REGION = re.compile(r"https://\w+\.api\.openai\.com/")
 _REFRESH_S = 60
 _GPT_LONGEST_REPLY = 128_000
 _CLOUD_SELLERS = {"azure": ["azure"], "bedrock": ["aws"], "vertex": ["google"]}
@@ -40,7 +43,7 @@ class Tariff:
     def __init__(self, settings: JudgeSettings, url: str | None) -> None:
         self._settings = settings
         self._url = url
-        self._rates: dict[tuple[bool, str | None], list[Rates]] = {}
+        self._rates: dict[tuple[bool, str | None, str | None], list[Rates]] = {}
         self._expires = 0.0
 
     @property
@@ -53,11 +56,13 @@ class Tariff:
             return window - max(0, _GPT_LONGEST_REPLY - settings.max_output_tokens)
         return window
 
-    def cost(self, usage: Usage, *, batch: bool = False, service_tier: str | None = None) -> float | None:
-        """`service_tier` is the one that served the call, which a project's own settings may have chosen."""
+    def cost(
+        self, usage: Usage, *, batch: bool = False, service_tier: str | None = None, region: str | None = None
+    ) -> float | None:
+        """The tier and the region are those that served the call, which an account's settings may choose."""
         if time.monotonic() >= self._expires:
             self._rates, self._expires = {}, time.monotonic() + _REFRESH_S
-        if (mode := (batch, service_tier)) not in self._rates:
+        if (mode := (batch, service_tier, region)) not in self._rates:
             self._rates[mode] = self._read_rates(*mode)
         prompt = usage.input + usage.cache_read + usage.cache_write
         for rates in self._rates[mode]:
@@ -72,7 +77,7 @@ class Tariff:
                 ) / 1e6
         return None
 
-    def _read_rates(self, batch: bool, service_tier: str | None) -> list[Rates]:
+    def _read_rates(self, batch: bool, service_tier: str | None, region: str | None) -> list[Rates]:
         """Longest prompts first; none if the price is unknown."""
         if price := self._settings.price:
             return [_configured(price, _BATCH_SHARE if batch else 1.0)]
@@ -84,7 +89,18 @@ class Tariff:
             context["service_tier"] = service_tier
         if batch:
             context["processing"] = "batch"
-        return _listed(self._listing.get_prices(datetime.now(UTC), context))
+        premium = _REGIONAL_PREMIUM if self._is_regional(region or context.get("inference_geo")) else 1.0
+        listed = _listed(self._listing.get_prices(datetime.now(UTC), context))
+        return [Rates(above, *(premium * rate for rate in rates)) for above, *rates in listed]
+
+    def _is_regional(self, region: str | None) -> bool:
+        """genai-prices lists global rates, except on Bedrock, where the model's name tells the region."""
+        model = self._settings.model
+        if self._settings.provider == "vertex":
+            return self._settings.region != "global" and claude_version(model) >= (4, 5)
+        if _OPENAI_REGION.match(self._url or ""):
+            return gpt_version(model) >= (5, 4)
+        return region == "us" and self._settings.provider != "bedrock" and claude_version(model) >= (4, 6)
 
     @cached_property
     def _listing(self) -> "ModelInfo | None":

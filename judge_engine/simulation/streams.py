@@ -26,7 +26,7 @@ def chat_events(reply: Json, request: Json) -> Iterator[Event]:
 
 
 def responses_events(reply: Json, _request: Json) -> Iterator[Event]:
-    opening = reply | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    opening: Json = reply | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     place = {"item_id": "msg_0", "output_index": 0, "content_index": 0, "logprobs": []}
     text = "".join(part["text"] for item in reply["output"] for part in item.get("content", ()))
     events: list[Json] = [

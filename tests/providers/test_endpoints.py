@@ -109,14 +109,61 @@ async def test_a_quoted_credential_is_redacted(serve, ask, judge, monkeypatch, w
     ("provider", "path"),
     [
         ("azure", "/v1/openai/deployments/m/chat/completions?api-version=2024-10-21"),
-        ("bedrock", "/v1/model/m/invoke"),
-        ("vertex", "/v1/projects/p/locations/global/publishers/anthropic/models/m:rawPredict"),
+        ("bedrock", "/v1/model/m/invoke-with-response-stream"),
+        ("vertex", "/v1/projects/p/locations/global/publishers/anthropic/models/m:streamRawPredict"),
     ],
 )
 async def test_cloud_clients(serve, ask, provider, path):
     server = serve()
     assert "SCORE: " in (await ask(server, provider=provider, **CLOUDS[provider])).text
     assert server.requests[0].path == path
+
+
+@pytest.mark.parametrize(
+    ("path", "version"), [("", None), ("/openai/v1/", None), ("/openai/v1", "2024-10-21"), ("", "preview")]
+)
+async def test_azures_v1_api_has_no_date_or_deployment_in_its_url(serve, ask, monkeypatch, path, version):
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    url = (server := serve()).url.removesuffix("/v1") + path
+    await ask(None, provider="azure", base_url=url, api_version=version, api_key_env="JUDGE_KEY")
+    [seen] = server.requests
+    assert (seen.path, seen.headers["authorization"]) == ("/openai/v1/chat/completions", f"Bearer {KEY}")
+    assert seen.body.keys() >= {"model", "max_completion_tokens"}
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "temperature", "version"),
+    [
+        ("bedrock", "us.anthropic.claude-opus-4-6-v1", None, "bedrock-2023-05-31"),
+        ("bedrock", "anthropic.claude-3-5-sonnet-20241022-v2:0", None, "bedrock-2023-05-31"),
+        ("bedrock", "global.anthropic.claude-opus-4-7", None, "2026-10-21"),
+        ("vertex", "claude-sonnet-4@20250514", 0, "vertex-2023-10-16"),
+        ("anthropic", "claude-haiku-4-5", 0, "2023-06-01"),
+        ("anthropic", "claude-opus-5", 1, "2023-06-01"),
+        ("anthropic", "claude-haiku-4-5", None, "2026-10-21"),
+    ],
+)
+async def test_claude_is_called_in_a_version_that_it_accepts(
+    serve, ask, provider, model, temperature, version
+):
+    server = serve()
+    await ask(server, provider=provider, model=model, temperature=temperature, **CLOUDS.get(provider, {}))
+    [seen] = server.requests
+    assert (seen.body.get("anthropic_version") or seen.headers["anthropic-version"]) == version
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "settings"),
+    [
+        ("anthropic", "claude-opus-4-7", {"temperature": 0}),
+        ("anthropic", "claude-sonnet-5", {"extra_body": {"top_p": 0.9}}),
+        ("bedrock", "us.anthropic.claude-haiku-5-5", {"temperature": 0.2, **CLOUDS["bedrock"]}),
+        ("openai", "gpt-5-mini", {"temperature": 0}),
+    ],
+)
+def test_sampling_that_the_model_rejects_is_refused_before_any_call(judge, provider, model, settings):
+    with pytest.raises(InputError, match=r"rejects (a )?`(temperature|top_p)`.*Remove it"):
+        judge(provider=provider, model=model, **settings)
 
 
 @pytest.fixture

@@ -65,3 +65,22 @@ def test_a_configured_price_errs_high_and_halves_in_a_batch(judge):
     provider = judge(model="gpt-5.6", price={"input": 2, "output": 10})
     usage = Usage(*[10**6] * 5)
     assert (provider.cost(usage), provider.cost(usage, batch=True)) == (2 + 2 + 2.5 + 10, 8.25)
+
+
+VERTEX = {"provider": "vertex", "project": "p"}
+
+
+@pytest.mark.parametrize(
+    ("model", "usual", "regional", "factor"),
+    [
+        ("claude-opus-5", {"provider": "anthropic"}, {"extra_body": {"inference_geo": "us"}}, 1.1),
+        ("claude-haiku-4-5", VERTEX | {"region": "global"}, {"region": "europe-west1"}, 1.1),
+        ("claude-sonnet-4@20250514", VERTEX | {"region": "global"}, {"region": "europe-west1"}, 1),
+        ("gpt-5.6", {}, {"base_url": "https://eu.api.openai.com/v1"}, 1.1),
+        ("gpt-4o", {}, {"base_url": "https://eu.api.openai.com/v1"}, 1),
+    ],
+)
+def test_recent_models_cost_more_in_one_region(judge, model, usual, regional, factor):
+    usage = Usage(1000, 1000, 1000, 1000)
+    costs = [judge(model=model, **settings).cost(usage) for settings in (usual, usual | regional)]
+    assert costs[1] == pytest.approx(factor * costs[0])

@@ -75,7 +75,7 @@ async def test_bodies_agree_with_the_sdks_types(serve, ask, wire):
 )
 async def test_only_what_is_set_is_sent(serve, ask, settings, fields):
     server = serve()
-    await ask(server, **settings)
+    await ask(server, stream=False, **settings)
     body = server.requests[0].body
     assert {name: body[name] for name in body.keys() - {"model", "messages", "input"}} == fields
 
@@ -126,7 +126,15 @@ async def test_a_cap_spent_on_reasoning_is_a_billed_cut_off(serve, ask, wire):
         ({}, chat(content=None, refusal="I cannot."), "refused", "I cannot."),
         ({}, chat("content_filter"), "refused", "content_filter"),
         ({}, chat("something_new"), "provider_error", "something_new"),
-        ({}, chat("eos_token"), "complete", ""),
+        *(({}, chat(reason), "complete", "") for reason in ("eos_token", "end_turn", "end", "STOP")),
+        ({}, chat("MAX_TOKENS"), "cut_off", "MAX_TOKENS"),
+        ({}, chat("content_filter: PROHIBITED_CONTENT"), "refused", "PROHIBITED_CONTENT"),
+        (
+            {"api": "responses", "max_output_tokens": 5},
+            {"status": "completed", "usage": TOKENS},
+            "cut_off",
+            "",
+        ),
         ({}, chat("model_length"), "cut_off", "model_length"),
         ({}, chat(None), "complete", ""),
         ({"max_output_tokens": 5}, chat(None), "cut_off", ""),
@@ -229,6 +237,37 @@ async def test_silent_truncation_is_noticed(serve, ask, wire):
     assert (await ask(server, "word " * 5000, **wire)).stop == "truncated_input"
     # A run of one character is few tokens to a real tokenizer.
     assert (await ask(server, "-" * 100_000, **wire)).stop == "complete"
+
+
+@pytest.mark.parametrize("tells", [True, False])
+async def test_dense_text_that_loses_little_is_noticed(serve, ask, wire, tells):
+    """It has few spaces and few characters a token, as an agent's log has."""
+    server = serve(context_tokens=2048, truncate=True, tells_context=tells)
+    reply = await ask(server, "x1=y2;" * 1400, **wire)
+    assert reply.stop == "truncated_input"
+    assert "`context_tokens` to 2048" in reply.detail
+
+
+async def test_a_server_that_tells_its_context_is_held_to_it(serve, ask, wire):
+    server = serve(context_tokens=1000, truncate=True, tells_context=True, reply=lambda _: "a" * 400)
+    stops = [(await ask(server, "a" * 4 * tokens, **wire)).stop for tokens in (900, 901, 1100)]
+    assert stops == ["complete", "truncated_input", "truncated_input"]
+
+
+async def test_missing_usage_is_estimated_from_all_that_came(serve, ask, wire):
+    """OpenAI's o200k tokenizer makes ten tokens of each sentence."""
+    sentence = "The quick brown fox jumps over the lazy dog. "
+    reply = await ask(serve(reports_usage=False, reply=lambda _: 50 * sentence), 200 * sentence, **wire)
+    assert reply.estimated
+    assert (reply.usage.input, reply.usage.output) == pytest.approx((2000, 500), rel=0.05)
+    thinking = Scripted(200, chat(reasoning_content=100 * sentence) | {"usage": None})
+    assert (await ask(serve(script=[thinking]))).usage.output == pytest.approx(1004, rel=0.05)
+
+
+async def test_anthropic_in_one_region_costs_more_though_the_judge_did_not_ask_for_it(serve, ask):
+    body = {"stop_reason": "end_turn", "usage": TOKENS | {"inference_geo": "us"}}
+    reply = await ask(serve(script=[Scripted(200, body)]), provider="anthropic", model="claude-opus-5")
+    assert reply.cost_usd == pytest.approx(1.1 * (10 * 5 + 5 * 25) / 1e6)
 
 
 async def test_missing_usage_is_not_free(serve, ask):

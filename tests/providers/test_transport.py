@@ -1,22 +1,10 @@
-import socket
-
 import anyio
 import pytest
 from aiohttp import test_utils, web
 
-from judge_engine.providers import transport
 from judge_engine.providers.records import ProviderError, Request
 
 pytestmark = pytest.mark.anyio
-
-
-async def test_a_silent_connection_is_probed(serve, judge, monkeypatch):
-    made, make = [], transport._probing_socket
-    monkeypatch.setattr(transport, "_probing_socket", lambda address: made.append(make(address)) or made[-1])
-    async with judge(serve()) as provider:
-        await provider.complete(Request("Hello"))
-        assert made[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-        assert made[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 60
 
 
 async def test_the_timeout_bounds_a_whole_reply_but_only_the_silences_of_a_download(judge):

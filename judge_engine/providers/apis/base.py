@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -31,16 +31,46 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     service_tier: str | None = None
     free: bool = False
     """Its usage is reported but not billed."""
+    thoughts: str = ""
+    """Reasoning that came beside the text. It only helps to estimate a missing usage."""
+    region: str | None = None
+    """Where the model ran, if the response says."""
+
+
+class Stream(ABC):
+    """A reply as it arrives."""
+
+    whole = False
+    """The server has said how the reply ended, be that in an error. Its usage may be yet to come."""
+    over = False
+    """No more events will come."""
+
+    def extend(self, events: Iterable[bytes]) -> None:
+        """Raises `ValueError` at an event that is not of this format."""
+        for event in events:
+            if event == b"[DONE]":
+                self.over = True
+            elif event.lstrip().startswith(b"{"):  # Gateways make up keep-alive events of their own.
+                self.add(event)
+
+    @abstractmethod
+    def add(self, event: bytes) -> None: ...
+
+    @abstractmethod
+    def answer(self) -> Answer: ...
 
 
 class Api(ABC):
     path: ClassVar[str]
+    stream_fields: ClassVar[Json] = {"stream": True}
+    """What asks for a stream, or nothing if the API has none."""
 
     min_cached_tokens: int | None = None
     """The shortest prefix worth marking for the prompt cache, or None if this model takes no marks."""
 
     def __init__(self, settings: JudgeSettings) -> None:
         self.settings = settings
+        self.headers: dict[str, str] = {}
         self.max_output_tokens = settings.max_output_tokens
 
     def body(self, request: Request) -> Json:
@@ -57,6 +87,9 @@ class Api(ABC):
     @abstractmethod
     def read(self, content: bytes) -> Answer:
         """Raises `ValueError` if this is not a response in this format."""
+
+    def stream(self) -> Stream:
+        raise NotImplementedError
 
     def cap(self, request: Request) -> int:
         return request.max_output_tokens or self.max_output_tokens

@@ -3,31 +3,31 @@
 import re
 from array import array
 from base64 import b64decode, b64encode
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from judge_engine.config.judge import JudgeSettings
-from judge_engine.providers.apis.base import Answer, Api, Json, decode
+from judge_engine.errors import InputError
+from judge_engine.providers.apis.base import Answer, Api, Json, Stream, decode
 from judge_engine.providers.endpoints import on_vendor
 from judge_engine.providers.faults import classify
+from judge_engine.providers.names import gpt_version
 from judge_engine.providers.records import Request, Stop, Usage
 
 _OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d(?!\d)|o\d(?:-|$))")
-_VERSION = re.compile(r"gpt-?(\d)(?!\d)(?:(?:\.|[-_](?=\d(?:[-_]|$)))(\d+))?", re.IGNORECASE)
-"""Also as a deployment's name may spell it: prod-GPT-5-6."""
+_AZURE_HOST = re.compile(r"//[^/]+\.(openai|cognitiveservices|services\.ai)\.azure\.\w+/")
+_FIXED_SAMPLING = re.compile(r"o\d|gpt-5(-mini|-nano|-pro)?(-\d{4}|$)")
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
-_STOPS: dict[str | None, Stop] = {
-    "stop": "complete",
-    "completed": "complete",
-    "length": "cut_off",
-    "max_output_tokens": "cut_off",
-    "content_filter": "refused",
-    # As compatible servers, such as TGI and Mistral's, name them.
-    "eos": "complete",
-    "eos_token": "complete",
-    "stop_sequence": "complete",
-    "model_length": "cut_off",
+_STOPS: dict[str, Stop] = {
+    # After OpenAI's own words come those that compatible servers and gateways pass on from other vendors.
+    **dict.fromkeys(("stop", "completed", "complete", "end", "end_turn", "finished"), "complete"),
+    **dict.fromkeys(("eos", "eos_token", "stop_sequence", "normal"), "complete"),
+    **dict.fromkeys(("length", "max_output_tokens", "max_tokens", "model_length"), "cut_off"),
+    "model_context_window_exceeded": "cut_off",
+    **dict.fromkeys(("content_filter", "content_filtered", "refusal", "safety", "sensitive"), "refused"),
+    **dict.fromkeys(("prohibited_content", "recitation", "blocklist", "guardrail_intervened"), "refused"),
 }
 
 
@@ -85,10 +85,19 @@ class _Part(Struct, gc=False):
 class _Message(Struct, gc=False):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+    def text(self) -> str:
+        return _text(self.content, "text") if isinstance(self.content, list) else self.content or ""
+
+    def thoughts(self) -> str:
+        return str(self.reasoning or self.reasoning_content or "")
 
 
 class _Choice(Struct, gc=False):
     message: _Message | None = None
+    delta: _Message | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -116,6 +125,13 @@ class _Response(_Envelope):
     usage: _Usage | None = None
 
 
+class _ResponseEvent(Struct, gc=False):
+    type: str = ""
+    response: Raw = Raw(b"{}")
+    item: Raw = Raw(b"{}")
+    error: Any = None
+
+
 class _Vector(Struct, gc=False):
     embedding: str | list[float]
 
@@ -128,10 +144,16 @@ class _Vectors(_Envelope):
 class _Generating(Api):
     def __init__(self, settings: JudgeSettings) -> None:
         super().__init__(settings)
-        named, version = _OPENAI_MODEL.search(settings.model), _VERSION.search(settings.model)
+        named = _OPENAI_MODEL.search(settings.model) or _AZURE_HOST.search(settings.base_url or "")
         self.is_openai_model = bool(named) or settings.provider == "azure" or on_vendor(settings)
+        if (
+            on_vendor(settings)
+            and _FIXED_SAMPLING.match(settings.model)
+            and settings.temperature not in (None, 1)
+        ):
+            raise InputError(f"The model {settings.model} rejects a `temperature`. Remove it from the judge.")
         # From GPT-5.6 a cache write costs extra, and by default every prompt is written whole.
-        recent = version and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+        recent = gpt_version(settings.model) >= (5, 6)
         premium = settings.price and (settings.price.cache_write or 0) > settings.price.input
         self.min_cached_tokens = 1024 if self.is_openai_model and (recent or premium) else None
         self.common = {
@@ -143,6 +165,7 @@ class _Generating(Api):
 
 class Chat(_Generating):
     path = "/chat/completions"
+    stream_fields: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
 
     def fields(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
@@ -162,10 +185,47 @@ class Chat(_Generating):
         completion = decode(content, _Completion)
         choice = completion.choices[0] if completion.choices else _Choice()
         message = choice.message or _Message()
-        text = _text(message.content, "text") if isinstance(message.content, list) else message.content or ""
+        error = completion.error or choice.error
         return _answer(
-            completion, text, choice.finish_reason, message.refusal, completion.error or choice.error
+            completion, message.text(), choice.finish_reason, message.refusal, error, message.thoughts()
         )
+
+    def stream(self) -> Stream:
+        return _ChatStream()
+
+
+class _ChatStream(Stream):
+    def __init__(self) -> None:
+        self._total = _Completion()
+        self._reason: str | None = None
+        self._text, self._refusal, self._thoughts = list[str](), list[str](), list[str]()
+
+    def extend(self, events: Iterable[bytes]) -> None:
+        super().extend(events)
+        # Some servers never say why they stopped. With no usage either, it may be a gateway that gave up.
+        self.whole |= self.over and self._total.usage is not None
+
+    def add(self, event: bytes) -> None:
+        chunk, total = decode(event, _Completion), self._total
+        total.model = chunk.model or total.model
+        total.service_tier = chunk.service_tier or total.service_tier
+        total.usage = chunk.usage or total.usage
+        total.error = total.error or chunk.error
+        if chunk.choices:
+            choice = chunk.choices[0]
+            self._reason = choice.finish_reason or self._reason
+            total.error = total.error or choice.error
+            if delta := choice.delta or choice.message:
+                self._text.append(delta.text())
+                if delta.refusal or delta.reasoning or delta.reasoning_content:
+                    self._refusal.append(delta.refusal or "")
+                    self._thoughts.append(delta.thoughts())
+        if self._reason or total.error:
+            self.whole = True
+
+    def answer(self) -> Answer:
+        text, refusal, thoughts = map("".join, (self._text, self._refusal, self._thoughts))
+        return _answer(self._total, text, self._reason, refusal, self._total.error, thoughts)
 
 
 class Responses(_Generating):
@@ -185,17 +245,48 @@ class Responses(_Generating):
         }
 
     def read(self, content: bytes) -> Answer:
-        response = decode(content, _Response)
-        # Commentary on the way may hold a verdict that the answer then withdraws.
-        outputs = [output for output in response.output or () if output.phase != "commentary"]
-        parts = [part for output in outputs for part in output.content or ()]
-        reason = (response.incomplete_details or {}).get("reason") or response.status
-        refusal = "".join(part.refusal or "" for part in parts)
-        return _answer(response, _text(parts, "output_text"), reason, refusal, response.error)
+        return _read_response(decode(content, _Response))
+
+    def stream(self) -> Stream:
+        return _ResponsesStream()
+
+
+class _ResponsesStream(Stream):
+    """The last event holds the whole response, though some gateways leave its output to the items' events."""
+
+    def __init__(self) -> None:
+        self._response = _Response()
+        self._items: list[_Output] = []
+
+    def add(self, event: bytes) -> None:
+        told = decode(event, _ResponseEvent)
+        if told.type in ("response.completed", "response.incomplete", "response.failed"):
+            self._response = decode(bytes(told.response), _Response)
+            self.whole = self.over = True
+        elif told.type == "response.output_item.done":
+            self._items.append(decode(bytes(told.item), _Output))
+        elif told.type == "error" or told.error:
+            self._response.error = told.error or decode(event, object)
+            self.whole = self.over = True
+
+    def answer(self) -> Answer:
+        self._response.output = self._response.output or self._items
+        return _read_response(self._response)
+
+
+def _read_response(response: _Response) -> Answer:
+    # Commentary on the way may hold a verdict that the answer then withdraws.
+    outputs = [output for output in response.output or () if output.phase != "commentary"]
+    parts = [part for output in outputs for part in output.content or ()]
+    reason = (response.incomplete_details or {}).get("reason") or response.status
+    refusal = "".join(part.refusal or "" for part in parts)
+    text, thoughts = _text(parts, "output_text"), _text(parts, "reasoning_text")
+    return _answer(response, text, reason, refusal, response.error, thoughts)
 
 
 class Embeddings(Api):
     path = "/embeddings"
+    stream_fields: ClassVar[Json] = {}
 
     def __init__(self, settings: JudgeSettings) -> None:
         super().__init__(settings)
@@ -235,8 +326,10 @@ def _answer(
     reason: str | None,
     refusal: str | None,
     error: Any,
+    thoughts: str = "",
 ) -> Answer:
-    stop = _STOPS.get(reason, "provider_error")
+    # Gemini adds its own reason, as in "content_filter: PROHIBITED_CONTENT".
+    stop = _STOPS.get((reason or "").partition(":")[0].lower(), "provider_error")
     detail = "" if stop == "complete" else reason or ""
     if refusal:
         stop, detail = "refused", refusal
@@ -244,7 +337,7 @@ def _answer(
         fault = classify(200, error, {})
         stop, detail = "refused" if fault.kind in ("refused", "policy") else "provider_error", str(fault)
     usage = response.usage or _Usage()
-    cost = usage.stated_cost_usd()
+    cost, tier = usage.stated_cost_usd(), response.service_tier
     return Answer(
-        text, usage.by_class(), response.model, stop, detail, error or None, cost, response.service_tier
+        text, usage.by_class(), response.model, stop, detail, error or None, cost, tier, thoughts=thoughts
     )
