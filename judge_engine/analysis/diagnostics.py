@@ -26,17 +26,24 @@ MEASURES = {
     "judge_agreement": "The share of verdicts that another judge gives too.",
 }
 
-_SCHEMA = {"judge": pl.String, "measure": pl.String, **dict.fromkeys(["value", "low", "high"], pl.Float64)}
+_SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(["judge", "measure"], pl.String()),
+        **dict.fromkeys(Interval._fields, pl.Float64()),
+        **dict.fromkeys(["n", "items"], pl.Int64()),
+    }
+)
 
 _SLICE_ROWS = 1 << 15
 
-Finding = tuple[str, Interval, int]
+_Measured = tuple[Interval, int, int]
+"""An estimate, and the pairs and the items that it rests on."""
 
 
 def diagnose(
     judgments: pl.DataFrame, models: pl.DataFrame | None, judge_models: Mapping[str, str]
 ) -> pl.DataFrame:
-    """`judge, measure, value, low, high, n` (pairs), for each of `MEASURES` that the judgments can show.
+    """`judge, measure, value, low, high, p, n` (pairs) and `items`, for each of `MEASURES` that can be had.
 
     `judgments` are the usable ones of one variant: `judge, benchmark, item_id, models, ranks, score, chars`.
     `judge_models` gives each judge's model name, where it has one.
@@ -53,28 +60,28 @@ def diagnose(
             for judge in pairs
         }
         for judge in sorted(pairs):
-            findings = _findings(judge, pairs, family, _capability(models, names))
-            rows += [(judge, measure, *interval[:3], n) for measure, interval, n in findings if n]
-    return pl.DataFrame(rows, _SCHEMA | {"n": pl.Int64}, orient="row").fill_nan(None)
+            measured = _measures(judge, pairs, family, _capability(models, names))
+            rows += [(judge, name, *interval, n, items) for name, (interval, n, items) in measured if n]
+    return pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None)
 
 
-def _findings(
+def _measures(
     judge: str, pairs: Mapping[str, pl.DataFrame], family: Mapping[str, Mask], capability: Floats
-) -> Iterator[Finding]:
+) -> Iterator[tuple[str, _Measured]]:
     own, peers = pairs[judge], [other for other in pairs if other != judge]
-    yield "position_bias", *_effect_within_rivals(own, "position")
-    yield "length_preference", *_effect_within_rivals(own, "length")
+    yield "position_bias", _effect_within_rivals(own, "position")
+    yield "length_preference", _effect_within_rivals(own, "length")
     if family[judge].any():
         mixed = own.with_columns(side=_lead(family[judge]))
         # A peer is no yardstick where its own family takes part.
         neutral = [pairs[peer].filter(_lead(family[peer]) == 0) for peer in peers]
-        yield "own_family", *_favour_over_peers(mixed, pl.concat([own.clear(), *neutral]))
-        yield "own_family_given_capability", *_favour_over_capability(mixed, capability)
+        yield "own_family", _favour_over_peers(mixed, pl.concat([own.clear(), *neutral]))
+        yield "own_family_given_capability", _favour_over_capability(mixed, capability)
     first = own.filter("first")
-    yield "order_agreement", *_agreement(first.filter(position=1), first.filter(position=-1), "cell")
+    yield "order_agreement", _agreement(first.filter(position=1), first.filter(position=-1), "cell")
     if peers:
         others = pl.concat(pairs[peer].filter("first") for peer in peers)
-        yield "judge_agreement", *_agreement(first, others, "cell", "position")
+        yield "judge_agreement", _agreement(first, others, "cell", "position")
 
 
 def _pairs(judgments: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -124,7 +131,7 @@ def _pairs_in(rows: pl.DataFrame, names: list[str], *, ranked: bool) -> pl.DataF
     return pl.concat(oriented(*block) for block in blocks)
 
 
-def _effect_within_rivals(pairs: pl.DataFrame, sign: str) -> tuple[Interval, int]:
+def _effect_within_rivals(pairs: pl.DataFrame, sign: str) -> _Measured:
     """P(win | 1) − P(win | −1) between the same two models, so that capability cannot pose as bias.
 
     This is least squares with a fixed effect for each pair of models.
@@ -139,7 +146,7 @@ def _effect_within_rivals(pairs: pl.DataFrame, sign: str) -> tuple[Interval, int
     varied = count[(share > 0) & (share < 1)]
     # Each fixed effect uses up a degree of freedom.
     inflation = varied.sum() / max(varied.sum() - len(varied), 1)
-    return clustered_mean(xy[xx > 0], xx[xx > 0], inflation=inflation), int(varied.sum())
+    return clustered_mean(xy[xx > 0], xx[xx > 0], inflation=inflation), int(varied.sum()), int(np.sum(xx > 0))
 
 
 def _lead(values: Floats | Mask) -> pl.Expr:
@@ -148,32 +155,33 @@ def _lead(values: Floats | Mask) -> pl.Expr:
     return each.gather(pl.col("a")) - each.gather(pl.col("b"))
 
 
-def _favour_over_peers(own: pl.DataFrame, peers: pl.DataFrame) -> tuple[Interval, int]:
+def _favour_over_peers(own: pl.DataFrame, peers: pl.DataFrame) -> _Measured:
     """The family's wins beyond the peers' verdicts. Both orders weigh the same, so position bias cancels."""
     usual = peers.group_by("cell").agg(usual=pl.col("win").cast(pl.Float64).mean())
     matched = own.filter(pl.col("side") != 0).join(usual, on="cell")
     matched = matched.with_columns(weight=1 / pl.len().over(pl.col("side") * pl.col("position")))
     favour = pl.col("weight") * pl.col("side") * (pl.col("win") - pl.col("usual"))
     totals = matched.group_by("item").agg(favour.sum().alias("favour"), pl.col("weight").sum())
-    return clustered_mean(*arrays(totals.sort("item"), "favour", "weight")), matched.height
+    return clustered_mean(*arrays(totals.sort("item"), "favour", "weight")), matched.height, totals.height
 
 
-def _favour_over_capability(own: pl.DataFrame, capability: Floats) -> tuple[Interval, int]:
+def _favour_over_capability(own: pl.DataFrame, capability: Floats) -> _Measured:
     """sigmoid(β) − ½, in P(win) = sigmoid(k · capability gap + h · position + β · side)."""
     rated = own.with_columns(gap=_lead(capability))
     *columns, side, win, item = arrays(rated, "gap", "position", "side", "win", "item")
     x = np.column_stack([*columns, side])
     gram = x.T @ x
     if np.linalg.matrix_rank(gram) == np.linalg.matrix_rank(gram[:-1, :-1]):
-        return Interval(), 0  # Family cannot be told apart from the rest.
+        return Interval(), 0, 0  # Family cannot be told apart from the rest.
     odds = clustered_logistic(x, win, item.astype(np.intp))
-    return Interval(*(sigmoid(np.array(odds[:3])) - 0.5).tolist()), int(np.count_nonzero(side))
+    value, low, high = (sigmoid(np.array(odds[:3])) - 0.5).tolist()
+    return Interval(value, low, high, odds.p), int(np.count_nonzero(side)), len(np.unique(item[side != 0]))
 
 
-def _agreement(one: pl.DataFrame, other: pl.DataFrame, *on: str) -> tuple[Interval, int]:
+def _agreement(one: pl.DataFrame, other: pl.DataFrame, *on: str) -> _Measured:
     matched = one.select(*on, "item", "win").join(other.select(*on, other="win"), on=on)
     matched = matched.select("item", value=pl.col("win") == pl.col("other"))
-    return clustered_share(*item_totals(matched)), matched.height
+    return clustered_share(*item_totals(matched)), matched.height, matched["item"].n_unique()
 
 
 def _capability(models: pl.DataFrame | None, names: list[str]) -> Floats:

@@ -13,12 +13,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+import scipy
 
-from judge_engine.analysis.frames import Row, arrays, named, summarise
+from judge_engine.analysis.frames import Row, arrays, interval, named, summarise
 from judge_engine.errors import NotComputableError
 from judge_engine.runs.schema import FULL
 from judge_engine.stats.arrays import Floats
+from judge_engine.stats.findings import Finding
 from judge_engine.stats.significance import (
+    Interval,
     bootstrap_ratio,
     mean_test,
     slope_test,
@@ -31,7 +34,8 @@ if TYPE_CHECKING:
     from judge_engine.stats.nuts import Convergence
 
 SETUP = ("variant", "judge", "protocol")
-_TARGET = ("domain", "period", "model")
+TARGET = ("domain", "period", "model")
+_PAIRED = "Paired t-test"
 
 
 def evaluate(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, seed: int = 0) -> pl.DataFrame:
@@ -42,7 +46,7 @@ def evaluate(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, seed: int 
     first four have `_low` and `_high`, and `difference` and `llr` have `_p`.
     """
     scored = _scored(predictions)
-    scored = _beside(scored, scored.filter(protocol="baseline"), on=[*_TARGET, "variant"]).with_columns(
+    scored = _beside(scored, scored.filter(protocol="baseline"), on=[*TARGET, "variant"]).with_columns(
         llr=pl.col("log_density") - pl.col("other_log_density"),
         covered=pl.col("truth").is_between("low", "high"),
         width=pl.col("high") - pl.col("low"),
@@ -69,7 +73,7 @@ def compare_variants(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, se
     """
     scored = _scored(predictions)
     others, full = scored.filter(pl.col("variant") != FULL), scored.filter(variant=FULL)
-    paired = _beside(others, full, on=[*_TARGET, "judge", "protocol"]).drop_nulls("other_error")
+    paired = _beside(others, full, on=[*TARGET, "judge", "protocol"]).drop_nulls("other_error")
 
     def row(targets: pl.DataFrame) -> Row:
         errors = targets.select("paired_error", "other_error").mean().row(0)
@@ -77,6 +81,55 @@ def compare_variants(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, se
 
     targets = _by_target(paired, by, "paired_error", "other_error")
     return summarise(targets, by, ["n", "mse", "full_mse", *_COMPARISON], row)
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """Two ways to predict, on the targets that both predicted."""
+
+    mse: float
+    other_mse: float
+    finding: Finding
+    """Of the first's squared error minus the other's."""
+
+
+def contrast(own: pl.DataFrame, other: pl.DataFrame, *, against: str) -> Contrast:
+    """Each frame holds one set-up's predictions, and `against` names the other's in words."""
+    paired = _beside(_scored(own), _scored(other), on=list(TARGET))
+    errors, others = arrays(
+        _by_target(paired, [], "paired_error", "other_error"), "paired_error", "other_error"
+    )
+    finding = Finding(
+        estimate=mean_test(errors - others), test=_PAIRED, against=against, n=len(errors), unit="model"
+    )
+    return Contrast(mean_test(errors).value, mean_test(others).value, finding)
+
+
+def findings(compared: pl.DataFrame, *, against: str) -> list[Finding]:
+    """Rows of `compare_variants` that answer one question together, and so share the level."""
+    return [
+        Finding(
+            estimate=interval(row, "difference"),
+            test=_PAIRED,
+            against=against,
+            n=row["n"],
+            unit="model",
+            among=compared.height,
+        )
+        for row in compared.to_dicts()
+    ]
+
+
+def coverage(predictions: pl.DataFrame) -> Finding:
+    """The share of intervals that hold the truth, and the chance of so few if each did 95% of the time."""
+    missed = predictions.with_columns(missed=~pl.col("truth").is_between("low", "high"))
+    (misses,) = arrays(_by_target(missed, [], "missed"), "missed")
+    # The binomial tail, in a form that takes a model which missed in only some of its domains.
+    p = scipy.special.betainc(misses.sum(), len(misses) - misses.sum() + 1, 0.05) if misses.any() else 1
+    estimate = Interval(float(1 - misses.mean()), p=float(p))
+    return Finding(
+        estimate=estimate, test="Binomial test", against="95%", n=len(misses), unit="model", null=0.95
+    )
 
 
 def compare_targets(predictions: pl.DataFrame, column: str, by: Sequence[str] = SETUP) -> pl.DataFrame:
@@ -139,7 +192,7 @@ def model_errors(
     """Fit the hierarchical Gamma model of `stats.glm` to one variant. Needs the `bayes` extra."""
     from judge_engine.stats.glm import fit_gamma_glm
 
-    scored = _scored(predictions).filter(variant=variant).sort(*_TARGET, "protocol", "judge")
+    scored = _scored(predictions).filter(variant=variant).sort(*TARGET, "protocol", "judge")
     arms = scored.filter(pl.col("protocol") != "baseline").select("judge", "protocol").unique().sort(pl.all())
     if arms.is_empty() or "baseline" not in scored["protocol"]:
         raise NotComputableError(
@@ -151,7 +204,7 @@ def model_errors(
     codes = codes.select(
         pl.col("arm").fill_null(0),
         pl.col("domain").rank("dense") - 1,
-        target=pl.struct(_TARGET).rank("dense") - 1,
+        target=pl.struct(TARGET).rank("dense") - 1,
     )
     fit = fit_gamma_glm(
         scored["error"].to_numpy(), *codes.to_numpy().astype(np.intp).T, draws=draws, seed=seed

@@ -1,11 +1,12 @@
 """Turning estimates into tidy frames."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from judge_engine.stats.arrays import Floats
-from judge_engine.stats.significance import Interval
+from judge_engine.stats.significance import NAN, Interval
 
 Row = Sequence[float | str | None]
 
@@ -31,6 +32,13 @@ def summarise(
 def named(name: str, *, p: bool = True) -> list[str]:
     """Column names for the fields of an `Interval`."""
     return [name, *(f"{name}_{field}" for field in Interval._fields[1 : 3 + p])]
+
+
+def interval(row: Mapping[str, Any], name: str, *, prefix: str | None = None) -> Interval:
+    """The `Interval` in a row's columns, which are as `named` gives them unless `prefix` is given."""
+    start = f"{name}_" if prefix is None else prefix
+    values = row[name], *(row.get(start + field) for field in Interval._fields[1:])
+    return Interval(*(NAN if value is None else value for value in values))
 
 
 def arrays(frame: pl.DataFrame, *columns: str) -> list[Floats]:

@@ -1,4 +1,4 @@
-"""Error against cost over set-ups, and the cheapest one that is nearly as good as the best."""
+"""Error against cost over set-ups, and the one to recommend: the cheapest that is not clearly worse."""
 
 import numpy as np
 import polars as pl
@@ -7,18 +7,19 @@ from judge_engine.analysis.evaluation import SETUP
 from judge_engine.analysis.sweeps import errors, spending
 from judge_engine.runs.schema import FULL
 from judge_engine.stats.arrays import Floats
-from judge_engine.stats.significance import RESAMPLES
+from judge_engine.stats.findings import FEWEST, LEVEL
+from judge_engine.stats.significance import RESAMPLES, behind_any
 
-_AMOUNTS = {"cost_usd": "${:,.2f}", "chars": "{:,.0f} characters read", "judgments": "{:,.0f} judgments"}
-_MIN_MODELS = 4
+_FOLDS = 10
 
 
 def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each set-up's mean squared error and cost from an empty cache; and the one row to choose.
 
     `fits` are as in `sweeps`. Only set-ups that ran on every task take part. Bands resample the models.
+    `p` tests that a set-up is no worse than any other, and too few `models` give no choice.
     Choosing and scoring on the same models flatters the choice. `optimism` says by how much: the choice
-    is made again on each resample, and scored on the models which that resample left out.
+    is made again without each tenth of the models, and scored on that tenth.
     """
     by_model = errors(fits).group_by(*SETUP, "model").agg(pl.col("error").mean()).sort("model")
     setups = spending(fits).join(by_model.group_by(SETUP).agg("error"), on=SETUP)
@@ -30,29 +31,34 @@ def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.Da
 
     models = error.shape[1]
     weights = np.random.default_rng(seed).multinomial(models, np.full(models, 1 / models), RESAMPLES) / models
-    mse, resampled = error.mean(axis=1), weights @ error.T
-    low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
+    mse = error.mean(axis=1)
+    low, high = np.quantile(weights @ error.T, [0.025, 0.975], axis=0)
     beaten = ((cost[:, None] <= cost) & (mse[:, None] < mse)).any(axis=0)
     table = setups.select(
         *SETUP, cost=unit, unit=pl.lit(unit), mse=mse, mse_low=low, mse_high=high, efficient=~beaten
-    )
+    ).with_columns(p=np.array([behind_any(error, row, seed=seed) for row in range(len(mse))]), models=models)
+    if models < FEWEST["model"]:
+        return table, table.clear()
 
-    pick, best = _cheapest(mse, cost, margin), int(mse.argmin())
-    words = f"The cheapest set-up within {margin:.0%} of the lowest error is {_describe(table, pick)}."
-    if pick != best:
-        words += f" The lowest is {_describe(table, best)}."
-    optimism = None
-    if models >= _MIN_MODELS:
-        picks = [_cheapest(draw, cost, margin) for draw in resampled]
-        optimism = max(float(error[picks][weights == 0].mean() - mse[pick]), 0)
-    words += " Choosing and scoring on the same models flatters the choice" + (
-        f", and {models} are too few to say how much."
-        if optimism is None
-        else f": on others than these {models}, expect an error nearer {mse[pick] + optimism:.3g}."
-    )
-    return table, table[pick].with_columns(
-        margin=margin, optimism=pl.lit(optimism, pl.Float64), advice=pl.lit(words)
-    )
+    pick, fold = _cheapest(error, cost, margin, seed), np.arange(models) % _FOLDS
+    unseen = [error[_cheapest(error[:, fold != k], cost, margin, seed), fold == k] for k in np.unique(fold)]
+    optimism = max(float(np.concatenate(unseen).mean() - mse[pick]), 0.0)
+    advice = f"The cheapest set-up that is not clearly worse than any other is {describe(table, pick)}."
+    return table, table[pick].with_columns(margin=margin, optimism=optimism, advice=pl.lit(advice))
+
+
+def describe(table: pl.DataFrame, row: int) -> str:
+    """A set-up of the frontier, and its cost, in words."""
+    setup = table.row(row, named=True)
+    judge = f" with judge {setup['judge']}" * bool(setup["judge"])
+    variant = f" and {setup['variant'].replace(':', ' = ')}" * (setup["variant"] != FULL)
+    cost = setup["cost"]
+    amount = {
+        "cost_usd": f"${cost:,.2f}" if cost >= 0.1 else f"${cost:.4f}",
+        "chars": f"{cost:,.0f} characters read",
+        "judgments": f"{cost:,.0f} judgments",
+    }[setup["unit"]]
+    return f"“{setup['protocol']}”{judge}{variant}, {f'for {amount}' if cost else 'which is free'}"
 
 
 def _unit(setups: pl.DataFrame) -> str:
@@ -62,13 +68,11 @@ def _unit(setups: pl.DataFrame) -> str:
     return "judgments" if setups.filter(pl.col("judgments") > 0, chars=0).height else "chars"
 
 
-def _cheapest(mse: Floats, cost: Floats, margin: float) -> int:
-    close = np.flatnonzero(mse <= mse.min() * (1 + margin))
-    return int(close[np.lexsort((mse[close], cost[close]))[0]])
-
-
-def _describe(table: pl.DataFrame, row: int) -> str:
-    setup = table.row(row, named=True)
-    judge = f" with judge {setup['judge']}" * bool(setup["judge"])
-    amount = _AMOUNTS[setup["unit"]].format(setup["cost"])
-    return f"{setup['protocol']}{judge} ({setup['variant']}), at an error of {setup['mse']:.3g} for {amount}"
+def _cheapest(error: Floats, cost: Floats, margin: float, seed: int) -> int:
+    """Set-ups are tested from the cheapest up until one stands, so the tests need not share the level."""
+    mse = error.mean(axis=1)
+    return next(
+        int(row)
+        for row in np.lexsort((mse, cost))
+        if mse[row] <= mse.min() * (1 + margin) or behind_any(error, row, seed=seed) >= LEVEL
+    )

@@ -7,9 +7,13 @@ import polars as pl
 
 from judge_engine import Plan, Run
 from judge_engine.cli.terminal import print_table, say, tell
-from judge_engine.reporting.notices import cost_label, simulation
+from judge_engine.reporting.cautions import cautions
+from judge_engine.reporting.checks import comparable_fits, standings
+from judge_engine.reporting.notices import cost_label, notices
+from judge_engine.reporting.predictions import capability_format, in_order
+from judge_engine.reporting.report import opening
 from judge_engine.reporting.scores import answering
-from judge_engine.reporting.wording import cautions
+from judge_engine.reporting.wording import charted, listed
 from judge_engine.reporting.wording import dollars as dollars
 from judge_engine.runs.schema import FULL, JUDGMENTS, REPORT
 
@@ -57,7 +61,6 @@ def print_plan(plan: Plan, *, stderr: bool) -> None:
 
 
 def print_run(run: Run, *, told: Collection[str]) -> None:
-    manifest = run.manifest
     if run.summary.planned and not run.summary.judged:
         # What the free protocols say is not what was asked for.
         _print_summary(run)
@@ -65,27 +68,18 @@ def print_run(run: Run, *, told: Collection[str]) -> None:
     for note in run.summary.notes:
         if note not in told:
             tell(f"note: {note}")
-    if words := simulation(manifest):
-        say(f"SIMULATION. {words}\n")
+    for heading, words in notices(run):
+        say(f"{heading.upper()} {words}\n")
+    for claim in opening(run):
+        say(f"{'WARNING. ' * (claim.tone == 'warning')}{claim}\n")
     if (answer := run.table("answer")) is not None:
-        targets = answer.filter(role="target").sort(
-            "domain", "period", -pl.col("prediction"), nulls_last=True
-        )
-        columns = "domain", "period", "model", "prediction", "low", "high", "truth", "flag"
-        _print(f"Predicted capability ({manifest.headline}), with 95% intervals", targets.select(columns))
-        explain_flags(targets)
-    if (errors := run.table("errors")) is not None:
-        on = "the targets" if manifest.job == "backtest" else "each reference, predicted from the others"
-        shown = errors.sort("mse").select("judge", "protocol", "n", "mse", "ratio", "llr", "coverage")
-        _print(f"Error on {on}", shown.rename({"ratio": "÷ baseline"}))
+        _print_predictions(run, answer)
     if (board := run.table("leaderboard")) is not None:
         columns = "domain", "judge", "model", "strength", "low", "high", "win_rate", "flag"
         _print("Leaderboard, with 95% intervals", board.filter(variant=FULL).select(columns))
         explain_flags(board.filter(variant=FULL))
     if (means := run.table("score_means")) is not None:
         _print_scores(means, run.table("corrected_means"))
-    if (choice := run.table("frontier_choice")) is not None:
-        say(choice["advice"][0])
     _print_summary(run)
     say(f"Report: {run.path / REPORT}")
 
@@ -106,13 +100,25 @@ def print_pilot(run: Run) -> None:
 
 
 def explain_flags(rows: pl.DataFrame) -> None:
-    for flag, words in cautions(rows).items():
-        tell(f"{flag}. {words}")
+    for flag, (words, models) in cautions(rows).items():
+        tell(f"{flag} ({listed(models['model'].to_list())}). {words}")
 
 
 def _ends(reply: str) -> str:
     """A long reply loses its middle, since the verdict is at the end."""
     return reply if len(reply) <= 2 * _END_CHARS else f"{reply[:_END_CHARS]} … {reply[-_END_CHARS:]}"
+
+
+def _print_predictions(run: Run, answer: pl.DataFrame) -> None:
+    targets, form = in_order(answer).filter(role="target"), capability_format(answer)
+    columns = "domain", "period", "model", "prediction", "low", "high", "truth", "flag"
+    _print(
+        f"Predicted capability ({run.manifest.headline}), with 95% intervals", targets.select(columns), form
+    )
+    explain_flags(targets)
+    if (fits := comparable_fits(run)).height:
+        shown = {"setup": "protocol", "miss": "typical miss", "verdict": "against the baseline"}
+        _print("Protocols, on the same models", charted(standings(fits)).select(*shown).rename(shown), form)
 
 
 def _print_scores(means: pl.DataFrame, corrected: pl.DataFrame | None) -> None:
@@ -143,7 +149,7 @@ def _print_summary(run: Run) -> None:
         tell(reason)
 
 
-def _print(title: str, table: pl.DataFrame) -> None:
+def _print(title: str, table: pl.DataFrame, form: str = ",.3f") -> None:
     """Columns that say nothing are left out."""
     kept = [column.name for column in table if any(value not in (None, "") for value in column)]
-    print_table(title, kept, table.select(kept).rows())
+    print_table(title, kept, table.select(kept).rows(), form=form)

@@ -57,8 +57,9 @@ def saturation(
 
 
 def _present(result: "Saturation") -> None:
-    from judge_engine.saturation.wording import backtest_sentences, overview
+    from judge_engine.saturation.wording import backtest_sentences, currency, overview
 
+    say(f"{result.headline}\n{currency(result)}\n")
     table = overview(result)
     # Stacked headings leave the width of a narrow terminal to the names and dates.
     headings = [re.sub(r" (?=\(|[a-z]+$)", "\n", name) for name in table.columns]
@@ -70,7 +71,6 @@ def _present(result: "Saturation") -> None:
         print_table("Not pooled", ["Benchmark", "Reason"], result.excluded.drop("status").rows())
     if exceptions := result.benchmarks.select("benchmark", "exception").drop_nulls().rows():
         print_table("Exceptions", ["Benchmark", "Reason"], exceptions)
-    say(result.headline)
     grades = ", ".join(f"{count} {grade}" for grade, count in result.grades.items() if count)
     say(f"Confidence: {grades}. {result.coverage or 0:.0%} of scores name their source.")
     for sentence in backtest_sentences(result.backtest):

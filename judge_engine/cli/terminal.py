@@ -38,7 +38,12 @@ def print_json(value: object) -> None:
 
 
 def print_table(
-    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: bool = False
+    title: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    stderr: bool = False,
+    form: str = ",.3f",
 ) -> None:
     from rich import box
     from rich.console import Console
@@ -52,14 +57,14 @@ def print_table(
             plain(name), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
         )
     for row in body:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(_cell(value, form) for value in row))
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
     console.print(table)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, form: str) -> str:
     match value:
         case None:
             return "–"
@@ -68,6 +73,6 @@ def _cell(value: object) -> str:
         case int():
             return f"{value:,}"
         case float():
-            return f"{value:,.3f}"
+            return format(value, form)
         case _:
             return plain(str(value))

@@ -1,6 +1,8 @@
 """One look for every chart, in a page or saved for a paper."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 from judge_engine.errors import InputError
@@ -16,7 +18,7 @@ BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072b2", "#e69f00", "#009e73", "#d55e0
 INK, MUTED, GREY, FAINT, WASH = "#1c2430", "#566171", "#9aa3af", "#e6e9ed", "#f5f7f9"
 PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)
 
-
+_CAPTION_CHARS = 120
 _LABELS = {"labelColor": MUTED, "labelFontSize": 12, "titleColor": MUTED, "titleFontSize": 12}
 THEME: Spec = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -30,7 +32,8 @@ THEME: Spec = {
     | {"gridColor": FAINT, "domain": False, "ticks": False},
     "legend": _LABELS | {"symbolOpacity": 1, "titleFontWeight": "normal", "orient": "top", "labelLimit": 220},
     "header": _LABELS | {"labelColor": INK, "labelFontWeight": "bold", "labelAnchor": "start"},
-    "title": {"anchor": "start", "color": INK, "fontSize": 14},
+    "title": {"anchor": "start", "color": INK, "fontSize": 14, "offset": 12}
+    | {"subtitleColor": MUTED, "subtitleFontSize": 11, "subtitlePadding": 6, "frame": "bounds"},
     "range": {"category": list(PALETTE), "heatmap": {"scheme": "viridis"}, "ramp": {"scheme": "viridis"}},
 }
 
@@ -44,6 +47,12 @@ def chart_spec(chart: "alt.TopLevelMixin | Spec") -> Spec:
             # Validation walks every row of data, and only finds our own mistakes: the tests do that.
             chart = chart.to_dict(validate=False)
     return chart | {"config": THEME | chart.get("config", {})}
+
+
+def heading(spec: Spec, title: str, captions: Iterable[str]) -> Spec:
+    """The title under which a chart stands alone. Any that it has within a page becomes a caption."""
+    lines = [line for caption in (*captions, spec.get("title", "")) for line in wrap(caption, _CAPTION_CHARS)]
+    return {"text": title, "subtitle": lines}
 
 
 def save_chart(chart: "alt.TopLevelMixin | Spec", path: str | Path) -> None:

@@ -1,25 +1,17 @@
-"""How a run was conducted, whichever its job: the judge, failures, spending, the data and the settings.
+"""How a run was conducted, whichever its job: failures, spending, the data and the settings.
 
 Nothing here may quote a transcript, a judge or a provider. Settings are shown by name, never wholesale.
 """
 
 import polars as pl
 
-from judge_engine.analysis.diagnostics import MEASURES
 from judge_engine.reporting import plots, totals, wording
-from judge_engine.reporting.outline import Column, Section, chart, estimate, fold, section, table, terms
+from judge_engine.reporting.links import link
+from judge_engine.reporting.outline import Column, Links, Section, chart, fold, section, table, terms
 from judge_engine.reporting.wording import count, dollars, listed, without_folders
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import ERROR_MODEL, NOT_COMPUTED, SKIPPED_FILE
 
-_MEASURES = {
-    "position_bias": "Shown earlier",
-    "length_preference": "Longer",
-    "own_family": "Own family",
-    "own_family_given_capability": "Own family, as capable",
-    "order_agreement": "Agrees across orders",
-    "judge_agreement": "Agrees with other judges",
-}
 _TOKENS = {
     "input_tokens": "Input",
     "cache_read_tokens": "Prompt cache, read",
@@ -48,11 +40,6 @@ _SHOWN_SETTINGS = {
 }
 _SAID_OTHERWISE = (NOT_COMPUTED, ERROR_MODEL, SKIPPED_FILE)
 """Notes that have a section of their own, and those that may quote a file."""
-_BIASES = {
-    "position_bias": ("transcripts shown earlier", "transcripts shown later"),
-    "length_preference": ("longer transcripts", "shorter transcripts"),
-    "own_family": ("its own family", "other families"),
-}
 _PREDICTING = (
     "Evidence from the easy items is put on the scale of capability by a fit to the references. "
     "Judges see only correct transcripts. "
@@ -65,38 +52,6 @@ _METHODS = {
     "verdicts into strengths. Intervals resample whole items. ",
     "score": "A judge reads each transcript alone and answers the rubric. Intervals are clustered by item. ",
 }
-
-
-def diagnostics(run: Run) -> Section | None:
-    if (rows := run.table("diagnostics")) is None:
-        return None
-    rows = rows.drop_nulls("value").with_columns(name=pl.col("measure").replace(_MEASURES))
-    is_agreement = pl.col("measure").str.ends_with("agreement")
-    biases = plots.points(rows.filter(~is_agreement), "name", "value", prefix="", series="judge")
-    return section(
-        "The judge",
-        "Is it swayed by anything but the work? Each mark is what a transcript gains from one trait, and a "
-        "line that crosses zero shows no clear effect. Position is bias, but length may go with quality.",
-        chart(
-            "Judge biases", plots.intervals(biases, "Change in the chance of winning", rule=0, form=".1~%")
-        ),
-        *(
-            f"Judge {row['judge']} favours {_BIASES[row['measure']][row['value'] < 0]}, "
-            f"by {abs(row['value']) * 100:.1f} points in the chance of winning."
-            for row in rows.filter(
-                pl.col("measure").is_in(_BIASES), pl.col("low") * pl.col("high") > 0
-            ).to_dicts()
-        ),
-        *(
-            f"Judge {row['judge']} {row['name'].lower()} on {row['value']:.0%} of {count(row['n'], 'pair')}."
-            for row in rows.filter(is_agreement).to_dicts()
-        ),
-        fold(
-            "Measures and their meaning",
-            table(rows, name="Measure", **estimate("value", "Value", ".1%", prefix=""), n="Pairs"),
-            terms({name: MEASURES[measure] for name, measure in rows.select("name", "measure").rows()}),
-        ),
-    )
 
 
 def failures(run: Run) -> Section | None:
@@ -114,9 +69,10 @@ def failures(run: Run) -> Section | None:
         "A failed judgment is left out. It never counts as a loss, a tie or a zero. "
         "Failures that fall mostly on one model can still bias its result.",
         table(kinds.sort("judgments", descending=True), kind="Kind", **counts, meaning="Meaning"),
+        Links("Read those that failed as", {kind: link(failure=kind) for kind in failed}),
         fold(
             "By model",
-            chart("Failures by model", plots.bars(bars, "Share of its judgments that failed", ".1~%")),
+            chart("Failures by model", plots.bars(bars, "Share of its judgments that failed", "%")),
             table(by_model, model="Model", failure="Kind", **counts),
         ),
     )
@@ -178,8 +134,8 @@ def benchmarks(run: Run) -> Section | None:
         if len(known)
         else "Accuracy cannot compare models here.",
         fold(
-            "Saturation of each benchmark",
-            "The index nears 1 as the five leaders come within noise of each other.",
+            "Each benchmark",
+            "The index nears 1 as the five leaders come within noise of each other, at any accuracy.",
             table(
                 rows,
                 benchmark="Benchmark",
@@ -187,7 +143,6 @@ def benchmarks(run: Run) -> Section | None:
                 best=("Best", ".1%"),
                 fifth=("Fifth", ".1%"),
                 index=("Index", ".2f"),
-                level="Saturation",
                 advice="Advice",
             ),
         ),
@@ -210,14 +165,12 @@ def text(run: Run, sent: bool) -> Section | None:
         else "No text was cut to fit a judge's context." * sent,
         fold(
             "Share cut for each model",
-            chart(
-                "Text cut", plots.bars(cut.select(name="model", value="share"), "Share of its text", ".1~%")
-            ),
+            chart("Text cut", plots.bars(cut.select(name="model", value="share"), "Share of its text", "%")),
             table(cut, model="Model", share=("Share cut", ".1%")),
         ),
         fold(
             "Each channel's share of the text",
-            None if shares is None else chart("Channels", plots.bars(shares, "Share of the text", ".0%")),
+            None if shares is None else chart("Channels", plots.bars(shares, "Share of the text", "%")),
             table(channels, channel="Channel", chars="Characters", share=("Share", ".1%")),
         ),
     )

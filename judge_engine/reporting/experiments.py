@@ -1,14 +1,29 @@
-"""A section for each family of experiments."""
+"""What each family of experiments found."""
 
 import polars as pl
 
-from judge_engine.reporting import plots
-from judge_engine.reporting.outline import Section, chart, estimate, fold, section, table
-from judge_engine.reporting.predictions import RATIO
-from judge_engine.reporting.wording import BASELINES, VIEW, charted, listed, setups, without_folders
+from judge_engine.analysis.frames import interval
+from judge_engine.reporting import costs, plots
+from judge_engine.reporting.ablations import ablations
+from judge_engine.reporting.checks import headline
+from judge_engine.reporting.claims import Claim, decide, most_telling
+from judge_engine.reporting.notices import stopped_early
+from judge_engine.reporting.outline import Answer, Section, chart, estimate, fold, section, table
+from judge_engine.reporting.wording import (
+    BASELINES,
+    SIGNIFICANT,
+    charted,
+    listed,
+    miss,
+    number,
+    setups,
+    without_folders,
+)
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import ERROR_MODEL, FULL
+from judge_engine.stats.findings import Finding
 
+_RATIO = "Squared error ÷ the baseline's (lower is better)"
 _CURVES = {
     "items": ("Fewer items", "Items judged"),
     "fraction": ("Fewer judgments", "Share of the judgments"),
@@ -17,6 +32,7 @@ _CURVES = {
     "easy_top": ("The saturation boundary", "Strongest references that must solve an easy item"),
     "distance": ("Distance in time", "Half-years from the references to the targets"),
 }
+_BUDGETS = ("items", "fraction", "list_size")
 _CONTROLS = {
     "shuffled_labels": (
         "Shuffled names",
@@ -36,108 +52,30 @@ _GROUPS = {
     },
 }
 _SWEEP = {
-    "mse": ("Mean squared error", ".3f"),
+    "mse": ("Mean squared error", SIGNIFICANT),
     **estimate("ratio", "÷ baseline"),
     "draws": "Draws",
     "unpredicted": ("Left to the baseline", ".0%"),
 }
-_UNITS = {
-    "cost_usd": ("Cost in dollars", ",.3f"),
-    "chars": ("Characters read", ",.0f"),
-    "judgments": ("Judgments", ",.0f"),
-}
 
 
-def experiments(run: Run) -> list[Section | None]:
-    return [
-        _ablations(run),
-        _frontier(run),
-        _judges(run),
-        _sweeps(run),
-        _target_groups(run),
-        _error_model(run),
-    ]
+def experiments(run: Run) -> list[Answer]:
+    """A run that stopped early has judged some set-ups more than others, so none is compared or priced."""
+    families = (ablations, costs.frontier, costs.judges, _sweeps, _target_groups, _error_model)
+    return [] if stopped_early(run.summary) else [found for family in families if (found := family(run))]
 
 
 def _charted(rows: pl.DataFrame) -> pl.DataFrame:
     return charted(rows.filter(~pl.col("protocol").is_in(BASELINES)))
 
 
-def _ablations(run: Run) -> Section | None:
-    if (rows := run.table("ablations")) is None:
-        return None
-
-    # Accuracy reads no text, so no view can change it.
-    drawn = _charted(rows.filter(pl.col("protocol") != "accuracy")).with_columns(VIEW)
-    drawn = drawn.sort(-pl.col("ratio").mean().over("variant"), "variant", "setup")
-    points = plots.points(drawn, "view", "ratio", series="setup")
-    columns = {
-        "variant": "Variant",
-        "mse": ("Mean squared error", ".3f"),
-        "full_mse": ("With the full text", ".3f"),
-        **estimate("ratio", "Ratio"),
-        "baseline_ratio": ("÷ baseline", ".2f"),
-        "difference_p": ("p", ".3f"),
-    }
-    return section(
-        "Ablations",
-        "Which part of a transcript carries the signal? Right of the dashed line, predictions got worse "
-        "when the text was changed. A line that crosses it shows no clear effect, and about one in twenty "
-        "misses it by chance.",
-        _effects(drawn.filter(protocol=run.manifest.headline)),
-        chart(
-            "Ablations", plots.intervals(points, "Squared error ÷ that with the full text", rule=1, log=True)
-        ),
-        fold("Errors and tests", table(rows, **columns)),
-        fold("By domain", table(run.table("ablations_by_domain"), **columns)),
-    )
-
-
-def _effects(rows: pl.DataFrame) -> str:
-    if rows.is_empty():
-        return ""
-    protocol = rows["protocol"][0]
-    clear = {"higher": rows.filter(pl.col("ratio_low") > 1), "lower": rows.filter(pl.col("ratio_high") < 1)}
-    found = [
-        f"The error of “{protocol}” was {effect} in these views: {listed(own['view'].to_list()).lower()}."
-        for effect, own in clear.items()
-        if own.height
-    ]
-    return " ".join(found) or f"No change had a clear effect on the error of “{protocol}”."
-
-
-def _frontier(run: Run) -> Section | None:
-    rows, choice = run.table("frontier"), run.table("frontier_choice")
-    if rows is None or choice is None:
-        return None
-    unit, form = _UNITS[rows["unit"][0]]
-    points = plots.points(
-        setups(rows), "setup", "mse", variant="variant", cost="cost", efficient="efficient", series="protocol"
-    )
-    return section(
-        "Cost against accuracy",
-        "Each mark is a set-up, at what it would cost from an empty cache. Lower and further left is better, "
-        "and the dashed line is the least error that each amount buys.",
-        choice["advice"][0],
-        chart("Cost against accuracy", plots.against_cost(points, unit, "Mean squared error", log=True)),
-        fold(
-            "Every set-up",
-            table(
-                rows,
-                cost=(unit, form),
-                **estimate("mse", "Mean squared error", ".3f"),
-                efficient="On the line",
-            ),
-        ),
-    )
-
-
-def _sweeps(run: Run) -> Section | None:
+def _sweeps(run: Run) -> Answer | None:
     sweeps, by_domain = run.table("sweeps"), run.table("sweeps_by_domain")
     if sweeps is None or by_domain is None:
         return None
     settings = run.manifest.study["task"] | run.manifest.study["run"] | {"items": "all"}
     parts: list[Section | None] = []
+    claims: list[Claim] = []
     for name in sweeps["experiment"].unique(maintain_order=True):
         rows = (by_domain if name == "transfer" else sweeps).filter(pl.col("experiment").is_in([name, FULL]))
         varied = rows.filter(pl.col("protocol") != "baseline", experiment=name)
@@ -161,44 +99,75 @@ def _sweeps(run: Run) -> Section | None:
                 label = pl.format("{} from {}", "domain", pl.coalesce("value", "domain"))
             drawn = _charted(rows).with_columns(name=label).sort("name", "setup")
             plot = plots.intervals(
-                plots.points(drawn, "name", "ratio", series="setup"), RATIO, rule=1, log=True
+                plots.points(drawn, "name", "ratio", series="setup"), _RATIO, rule=1, log=True
             )
         else:
             continue
+        own = rows.filter(headline(run))
+        if name == "shuffled_labels":
+            claims += shuffle_control(own)
+        elif name not in _BUDGETS or "frontier" not in run.tables:  # There, the recommendation is the answer.
+            claims += _span(title, own)
         figures = fold("Figures", table(rows, **_SWEEP))
         parts.append(section(title, guide, chart(title, plot), figures, folded=bool(parts)))
-    return section(
+    evidence = section(
         "Sweeps and controls",
         "Does the result hold when one thing changes? Errors are given as a share of the baseline's, "
         "so under 1 is a gain. A band holds the middle 95% of random draws or, with one draw, is a "
         "95% interval. A very high one is cut short.",
         *parts,
     )
+    return Answer(claims, [], [evidence])
 
 
-def _judges(run: Run) -> Section | None:
-    if (rows := run.table("judges_against_chosen")) is None:
-        return None
-    points, choices = plots.points(rows, "judge", "ratio", series="protocol"), run.table("judge_choice")
-    answering = rows.clear() if choices is None else choices.filter(protocol=run.manifest.headline)
-    chosen = sorted(set(answering["judge"]))
-    return section(
-        "Choice of judge",
-        "The answer uses the judge that predicts the references best. "
-        "Left of the dashed line, another judge, or the ensemble of all, did better.",
-        f"It chose {listed(chosen)}." if chosen else None,
-        chart(
-            "Choice of judge", plots.intervals(points, "Squared error ÷ the chosen judge's", rule=1, log=True)
-        ),
-        fold(
-            "Which was chosen, and the errors",
-            table(choices, judge="Chosen", lomo_mse="Error on the references"),
-            table(rows, mse=("Mean squared error", ".3f"), **estimate("ratio", "÷ the chosen judge's")),
-        ),
+def _span(title: str, rows: pl.DataFrame) -> list[Claim]:
+    """The range of one set-up's results in a sweep. These are figures, and no test of a difference."""
+    rows = rows.drop_nulls("ratio")
+    varied, unchanged = rows.filter(pl.col("experiment") != FULL), rows.filter(experiment=FULL)
+    if varied.is_empty():
+        return []
+
+    def span(own: pl.DataFrame) -> str:
+        return " to ".join(dict.fromkeys(number(end(own["ratio"]), "#.2g") for end in (min, max)))
+
+    values = listed(varied["value"].drop_nulls().unique(maintain_order=True).to_list(), most=8)
+    words = (
+        f"{title}{f' ({values})' * bool(values)}: the squared error is {span(varied)} times the baseline's"
     )
+    return [
+        Claim("sweep", f"{words}, against {span(unchanged)} unchanged." if unchanged.height else f"{words}.")
+    ]
 
 
-def _target_groups(run: Run) -> Section | None:
+def shuffle_control(rows: pl.DataFrame) -> list[Claim]:
+    """It fails if nearly every shuffle still beats the baseline."""
+    claims = []
+    for row in rows.filter(experiment="shuffled_labels").drop_nulls("ratio").to_dicts():
+        finding = Finding(
+            estimate=interval(row, "ratio"),
+            test="Middle 95% of the results",
+            against="the baseline",
+            n=row["draws"],
+            unit="shuffle",
+            null=1,
+        )
+        figure = f"with the names swapped, the squared error is {row['ratio']:.2f} times the baseline's"
+        passed = f"The shuffle control passed: {figure}, which is no clear gain."
+        claims.append(
+            decide(
+                "shuffle_control",
+                finding,
+                whether="the shuffle control passed",
+                below=f"The shuffle control failed: {figure}. So not all the gain comes from the evidence.",
+                above=passed,
+                unclear=passed,
+                warns=("below",),
+            )
+        )
+    return claims
+
+
+def _target_groups(run: Run) -> Answer | None:
     if (rows := run.table("target_groups")) is None:
         return None
     names = {f"{group} {value}": name for group, values in _GROUPS.items() for value, name in values.items()}
@@ -207,10 +176,10 @@ def _target_groups(run: Run) -> Section | None:
     columns = {
         "kind": "Kind",
         "n": "Models",
-        "mse": ("Mean squared error", ".3f"),
-        **estimate("bias", "Bias"),
+        "mse": ("Mean squared error", SIGNIFICANT),
+        **estimate("bias", "Bias", SIGNIFICANT),
     }
-    return section(
+    evidence = section(
         "Kinds of model",
         "Are some models harder to predict? Quarters order them by their lead over the best reference.",
         chart("Error by kind of model", plots.intervals(points, "Mean squared error")),
@@ -220,9 +189,41 @@ def _target_groups(run: Run) -> Section | None:
             table(run.table("error_slope"), **estimate("slope", "Slope"), slope_p=("p", ".3f")),
         ),
     )
+    return Answer(harder_kinds(rows.filter(headline(run))), [], [evidence])
 
 
-def _error_model(run: Run) -> Section | None:
+def harder_kinds(rows: pl.DataFrame) -> list[Claim]:
+    """Each `kind` whose error clearly differs from the rest's or, if none does, the nearest to it."""
+    rows = rows.with_columns(
+        fewer=pl.min_horizontal("n", pl.col("n").sum().over("group") - pl.col("n")),
+        # Of two kinds, either one's test is the other's.
+        repeated=(pl.len().over("group") == 2) & pl.col("difference").lt(0),
+    ).filter(~pl.col("repeated").fill_null(False))
+    claims = []
+    for row in rows.sort("difference_p", nulls_last=True).to_dicts():
+        finding = Finding(
+            estimate=interval(row, "difference"),
+            test="Welch's test",
+            against="the other models",
+            n=row["fewer"],
+            unit="model",
+            among=rows.height,
+        )
+        kind, figure = f"Models of the kind “{row['kind']}” are clearly", f"they miss by {miss(row['mse'])}"
+        claims.append(
+            decide(
+                "kind",
+                finding,
+                whether="any kind of model is harder to predict",
+                above=f"{kind} harder to predict: {figure}.",
+                below=f"{kind} easier to predict: {figure}.",
+                unclear="No kind of model is clearly harder to predict than the rest.",
+            )
+        )
+    return most_telling(claims)
+
+
+def _error_model(run: Run) -> Answer | None:
     title = "A model of the errors"
     notes = [
         without_folders(note.removeprefix(ERROR_MODEL))
@@ -230,15 +231,15 @@ def _error_model(run: Run) -> Section | None:
         if note.startswith(ERROR_MODEL)
     ]
     if (rows := run.table("glm_ratios")) is None:
-        return section(title, "It was asked for, and could not be fitted.", *notes)
+        return Answer([], [], [section(title, "It was asked for, and could not be fitted.", *notes)])
     rows = rows.with_columns(pl.col("domain").fill_null("All domains"))
     points = plots.points(setups(rows), "setup", "value", prefix="", series="domain")
     ratio = estimate("value", "Ratio of errors", prefix="")
-    return section(
+    evidence = section(
         title,
         "A hierarchical Gamma regression pools the domains. Marks are posterior medians, with 95% intervals.",
         *notes,
-        chart("Modelled error", plots.intervals(points, RATIO, rule=1, log=True)),
+        chart("Modelled error", plots.intervals(points, _RATIO, rule=1, log=True)),
         fold("Against the baseline", table(rows, **ratio)),
         fold(
             "Against each other",
@@ -251,3 +252,4 @@ def _error_model(run: Run) -> Section | None:
             table(run.table("glm_spreads"), **estimate("value", "Spread", prefix="")),
         ),
     )
+    return Answer([], [], [evidence])

@@ -2,22 +2,41 @@
 
 from collections.abc import Iterator
 
-from judge_engine.reporting.wording import count, listed
+import polars as pl
+
+from judge_engine.reporting.wording import TASK, count, listed
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import PILOT, Manifest, Summary
+from judge_engine.runs.schema import JUDGMENTS, PILOT, Manifest, Summary
 
 Notice = tuple[str, str]
 """A heading, and a sentence or two."""
+
+_ENDINGS = {
+    "over_budget": ("It stopped at its budget.", "raise budget_usd and run"),
+    "interrupted": ("It was interrupted.", "run"),
+}
 
 
 def notices(run: Run) -> Iterator[Notice]:
     if words := simulation(run.manifest):
         yield "Simulation.", words
     if run.summary.status != "complete":
-        yield _status(run.summary)
+        yield _status(run)
     if withheld := run.manifest.without_reasoning:
         where = f" in {listed(withheld)}" if any(withheld) else ""
         yield "Reasoning left out.", f"Some models withheld theirs, so all were judged without it{where}."
+
+
+def caveats(run: Run) -> list[str]:
+    """The notices in brief, for a chart that leaves the page."""
+    words = simulation(run.manifest)
+    partial = f"Partial run: {run.summary.judged:,} of {count(run.summary.planned, 'judgment')}."
+    return [f"Simulation. {words}"] * bool(words) + [partial] * (run.summary.status != "complete")
+
+
+def stopped_early(summary: Summary) -> bool:
+    """Whether some planned judgments were never asked for. Then set-ups rest on unequal evidence."""
+    return summary.judged + sum(summary.failed.values()) < summary.planned
 
 
 def simulation(manifest: Manifest) -> str | None:
@@ -40,12 +59,42 @@ def _payees(manifest: Manifest) -> Iterator[tuple[str, bool]]:
         yield "embeddings", embeddings["provider"] == "simulated"
 
 
-def _status(summary: Summary) -> Notice:
+def _status(run: Run) -> Notice:
     """In our own words, since the summary's reasons may quote a provider."""
+    summary = run.summary
     failed = sum(summary.failed.values())
     done = f"Of {count(summary.planned, 'planned judgment')}, {summary.judged:,} are usable"
     done += f" and {failed:,} failed." if failed else "."
     if any(reason.startswith(PILOT) for reason in summary.reasons):
         return "Pilot.", f"This was a trial of the judge, which gives no results. {done}"
-    why = {"over_budget": "It stopped at its budget.", "interrupted": "It was interrupted."}
-    return "Partial run.", f"{why.get(summary.status, 'It is not complete.')} {done} Results may change."
+    why, remedy = _ENDINGS.get(summary.status, ("It is not complete.", "see what summary.json says and run"))
+    parts = [
+        why,
+        done,
+        *_not_judged(run),
+        f"To go on, {remedy} the same command. No reply is paid for twice.",
+    ]
+    return "Partial run.", " ".join(parts)
+
+
+def _not_judged(run: Run) -> Iterator[str]:
+    """The tasks, judges and models that the run did not reach, and what is withheld for that reason."""
+    if not stopped_early(run.summary):
+        return
+    manifest = run.manifest
+    if run.summary.judged:
+        usable = run.scan(JUDGMENTS).filter(pl.col("failure").is_null())
+        seen = usable.select(TASK, "judge", "models").explode("models").unique().collect(engine="streaming")
+        tasks = {f"{task['domain']} {task['period']}".strip(): task for task in manifest.tasks}
+        begun = set(seen["task"])
+        models = {model for name in begun & tasks.keys() for model in tasks[name]["targets"]}
+        for lead, missing in (
+            ("in", tasks.keys() - begun),
+            ("by", manifest.judges.keys() - set(seen["judge"])),
+            ("of", models - set(seen["models"])),
+        ):
+            if missing:
+                yield f"Nothing was judged {lead} {listed(sorted(missing))}."
+    asked = manifest.study["experiments"].items()
+    if len(manifest.judges) > 1 or any(value for name, value in asked if name not in ("draws", "margin")):
+        yield "Experiments and comparisons of judges are withheld until it is finished."

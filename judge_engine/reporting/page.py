@@ -15,8 +15,9 @@ import polars as pl
 from markupsafe import Markup
 
 from judge_engine.io.files import home_folder, replacing
-from judge_engine.reporting.charts import chart_spec
+from judge_engine.reporting.charts import Spec, chart_spec, heading
 from judge_engine.reporting.outline import Column
+from judge_engine.reporting.wording import number
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _DATA_SLOT = b'<script type="application/jsonl" id="data">'
@@ -75,9 +76,15 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "show": _show,
         "cells": _cells,
-        "spec": lambda chart: Markup(_json(chart_spec(chart)).decode()),
+        "spec": _embedded,
     }
     return environment
+
+
+def _embedded(chart: Spec, title: str, captions: Sequence[str]) -> Markup:
+    """A chart's JSON, with the heading that it gets when it is saved."""
+    spec = chart_spec(chart)
+    return Markup(_json(spec | {"usermeta": {"heading": heading(spec, title, captions)}}).decode())
 
 
 def _cells(frame: pl.DataFrame, columns: dict[str, Column] | None) -> tuple[_Row, Iterable[_Row]]:
@@ -99,8 +106,9 @@ def _show(value: object, form: str = "") -> str:
         case bool():
             return "yes" if value else "no"
         case int() | float():
-            form = form or ("," if isinstance(value, int) else ",.3f")
-            return format(value, form).replace("-", "−") if value == value else "–"
+            if isinstance(value, int) and not form:
+                return format(value, ",").replace("-", "−")
+            return number(value, form or ",.3f") if value == value else "–"
         case date():
             return format(value, form)
         case _:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from judge_engine.errors import JudgeEngineError
-from judge_engine.reporting.charts import Spec, chart_spec, save_chart
+from judge_engine.reporting.charts import Spec, chart_spec, heading, save_chart
 from judge_engine.reporting.judgments import write_browser
+from judge_engine.reporting.outline import Chart
 from judge_engine.reporting.page import write_page
 from judge_engine.reporting.report import outline
 from judge_engine.runs.reader import Run
@@ -53,8 +54,10 @@ def save_charts(
 def _named(run: Run) -> dict[str, Spec]:
     """A title may hold a domain's name, so only its letters and digits reach a file's."""
     charts: dict[str, Spec] = {}
-    for section in outline(run).sections:
-        for chart in section.charts():
+    report = outline(run)
+    for chart, guide in (each for section in report.sections for each in section.walk()):
+        if isinstance(chart, Chart):
             name = re.sub(r"[^a-z0-9]+", "-", chart.title.lower())[:_NAME_CHARS].strip("-")
-            charts[f"{name}-{len(charts) + 1}" if name in charts else name] = chart.plot
+            title = heading(chart.plot, chart.title, [*report.caveats, guide])
+            charts[f"{name}-{len(charts) + 1}" if name in charts else name] = chart.plot | {"title": title}
     return charts

@@ -8,11 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from judge_engine.reporting.charts import BLUE, GREY, MUTED, ORANGE, PALETTE, Spec
+from judge_engine.reporting.charts import BLUE, GREY, INK, MUTED, ORANGE, PALETTE, Spec
+from judge_engine.reporting.links import links
 
 MAX_ROWS = 150
 """A chart with a row for each name shows the first so many."""
-PLAIN = ",.3~r"
+PLAIN = ",f"
+"""With no precision given, an axis takes as many digits as tell its ticks apart."""
+_ROUND, _EXACT = ",.3~r", ",.5~r"
 
 _SHAPES = ("circle", "diamond", "square", "triangle-up", "cross", "triangle-down", "triangle-left")
 _ENDS = ("value", "low", "high")
@@ -27,7 +30,11 @@ _DASHED = {"color": MUTED, "strokeDash": [4, 3]}
 def points(
     rows: pl.DataFrame, name: str, value: str, *, prefix: str | None = None, **more: Any
 ) -> pl.DataFrame:
-    """`name, value, low, high`, as the charts take them. `prefix` is as in `outline.estimate`."""
+    """`name, value, low, high`, as the charts take them. `prefix` is as in `outline.estimate`.
+
+    A model's mark gets a `link` to its judgments.
+    """
+    more |= {"link": links(rows)} if name == "model" else {}
     start = f"{value}_" if prefix is None else prefix
     return rows.select(name=name, value=value, low=f"{start}low", high=f"{start}high", **more)
 
@@ -54,9 +61,11 @@ def against_references(targets: pl.DataFrame, references: pl.DataFrame) -> Spec 
     if targets.is_empty():
         return None
     kinds = {
-        "Reference": references.select("model", name=pl.lit("All references"), value="truth"),
-        "Predicted": targets.select("name", *_ENDS, model="name"),
-        "True": targets.select("name", model="name", value="truth").drop_nulls(),
+        "Reference": references.select(
+            "model", links(references), name=pl.lit("All references"), value="truth"
+        ),
+        "Predicted": targets.select("name", "link", *_ENDS, model="name"),
+        "True": targets.select("name", "link", model="name", value="truth").drop_nulls(),
     }
     rows = pl.concat([own.with_columns(series=pl.lit(kind)) for kind, own in kinds.items()], how="diagonal")
     shared = {"y": _ROW, "tooltip": _tooltip(rows.drop("name"))}
@@ -85,17 +94,29 @@ def against_truth(rows: pl.DataFrame, title: str) -> Spec | None:
 
 
 def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) -> Spec | None:
-    """Values over their `cost`. A stepped line joins the rows that are `efficient`."""
+    """Values over their `cost`. A stepped line joins the `efficient` rows, and a ring marks the `advised`."""
     rows = _drawable(rows, log).drop_nulls("cost")
     if rows.is_empty():
         return None
-    x = _number("cost", cost_title, ".3~s" if max(rows["cost"]) > 1e4 else PLAIN)
+    x = _number("cost", cost_title, ".3~s" if max(rows["cost"]) > 1e4 else _ROUND)
     x["scale"] = {"type": "sqrt", "padding": 14, "nice": False}
     y = _number("value", title) | (_logarithmic(rows) if log else {})
     layers = _upright(rows, x, y)
     if "efficient" in rows:
         steps = _layer({"type": "line", "interpolate": "step-after"} | _DASHED, x=x, y=y)
         layers.append(steps | _data(rows.filter("efficient").select("cost", "value")))
+    if "advised" in rows:
+        ring = {"type": "point", "filled": False, "size": 420, "color": INK}
+        label = {
+            "type": "text",
+            "text": "Recommended",
+            "align": "left",
+            "dx": 12,
+            "dy": 17,
+            "fontWeight": 700,
+        }
+        advised = _data(rows.filter("advised").select("cost", "value"))
+        layers += [_layer(mark, x=x, y=y) | advised for mark in (ring, label)]
     return _chart(rows, *layers, height=340)
 
 
@@ -180,7 +201,7 @@ def _logarithmic(rows: pl.DataFrame, rule: float | None = None) -> Spec:
     ticks = [tick for power in range(-12, 13) for lead in leads if low <= (tick := lead * 10**power) <= high]
     return {
         "scale": {"type": "log", "domain": [low, high], "nice": False},
-        "axis": {"format": PLAIN, "values": ticks, "labelOverlap": True},
+        "axis": {"format": _ROUND, "values": ticks, "labelOverlap": True},
     }
 
 
@@ -201,10 +222,11 @@ def _names(rows: pl.DataFrame) -> list[str]:
 
 
 def _tooltip(rows: pl.DataFrame, form: str = PLAIN) -> list[Spec]:
-    number = {"type": "quantitative", "format": ".1%" if "%" in form else PLAIN}
+    number = {"type": "quantitative", "format": ".3~p" if "%" in form else _EXACT}
     return [
         {"field": name} | (number if dtype.is_numeric() else {"type": "nominal"})
         for name, dtype in rows.schema.items()
+        if name != "link"
     ]
 
 

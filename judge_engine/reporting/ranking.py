@@ -12,11 +12,11 @@ from judge_engine.reporting.outline import (
     Part,
     chart,
     estimate,
+    flags,
     fold,
     panels,
     section,
     table,
-    terms,
 )
 from judge_engine.reporting.wording import FLAG, VIEW, count, listed
 from judge_engine.runs.reader import Run
@@ -89,7 +89,7 @@ def _leader(board: pl.DataFrame, gaps: pl.DataFrame) -> str:
 def _board(board: pl.DataFrame) -> list[Part | None]:
     rows = plots.points(board, "model", "strength", prefix="", series=pl.format("Group {}", "component"))
     plot = plots.intervals(rows, _STRENGTH, rule=0)
-    return [chart(f"Leaderboard {board['board'][0]}".strip(), plot), terms(wording.cautions(board))]
+    return [chart(f"Leaderboard {board['board'][0]}".strip(), plot), flags(board)]
 
 
 def _variants(board: pl.DataFrame) -> Chart | None:

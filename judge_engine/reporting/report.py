@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from judge_engine.reporting import conduct, totals
+from judge_engine.reporting.biases import biases
+from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.experiments import experiments
-from judge_engine.reporting.notices import Notice, cost_label, notices
+from judge_engine.reporting.notices import Notice, caveats, cost_label, notices, stopped_early
 from judge_engine.reporting.outline import Answer, Figure, Section
 from judge_engine.reporting.predictions import predictions
 from judge_engine.reporting.ranking import ranking
@@ -25,19 +27,26 @@ _NO_ANSWER = Answer(["This run has no result. What is known of it follows."], []
 class Report:
     title: str
     notices: list[Notice]
-    sentences: list[str]
+    claims: list[Claim]
     figures: list[Figure]
     sections: list[Section]
+    caveats: list[str]
+    """What a chart must say when it is saved on its own."""
+    linked: bool
+    """Whether there are judgments to lead to."""
+
+
+def opening(run: Run) -> list[Claim]:
+    """What the study asked, answered. The report and the terminal both begin with it."""
+    return _claims(_answers(run))
 
 
 def outline(run: Run) -> Report:
-    title, find_answer = _JOBS[run.manifest.job]
-    answer, spending = find_answer(run) or _NO_ANSWER, totals.spending(run)
+    answers, spending = _answers(run), totals.spending(run)
     sections = [
-        *answer.sections,
-        *experiments(run),
+        *(section for answer in answers for section in answer.sections),
         conduct.skipped(run),
-        conduct.diagnostics(run),
+        biases(run),
         conduct.failures(run),
         conduct.spend(run, spending),
         conduct.benchmarks(run),
@@ -45,16 +54,29 @@ def outline(run: Run) -> Report:
         conduct.method(run),
     ]
     return Report(
-        title,
+        _JOBS[run.manifest.job][0],
         list(notices(run)),
-        list(answer.sentences),
-        [*answer.figures, _cost(run, totals.cost_usd(spending.filter("first")))],
+        _claims(answers),
+        [*answers[0].figures, _cost(run, totals.cost_usd(spending.filter("first")))],
         [section for section in sections if section],
+        caveats(run),
+        linked=bool(run.summary.judged or run.summary.failed),
     )
+
+
+def _answers(run: Run) -> list[Answer]:
+    return [_JOBS[run.manifest.job][1](run) or _NO_ANSWER, *experiments(run)]
+
+
+def _claims(answers: list[Answer]) -> list[Claim]:
+    sentences = (sentence for answer in answers for sentence in answer.sentences)
+    return [each if isinstance(each, Claim) else Claim("figure", each, tone="answer") for each in sentences]
 
 
 def _cost(run: Run, afresh: float | None) -> Figure:
     cost, judgments = run.summary.total_cost_usd, count(run.summary.judged, "usable judgment")
+    if stopped_early(run.summary):
+        return f"{cost_label(run.manifest)} so far", dollars(cost), f"{judgments} of {run.summary.planned:,}"
     if cost is not None and afresh and afresh > cost + 0.005:
         judgments += f"; {dollars(afresh)} from an empty cache"
     return cost_label(run.manifest), dollars(cost), judgments

@@ -9,7 +9,7 @@ from judge_engine.reporting.charts import BLUE, GREY, INK, MUTED, ORANGE, SKY, W
 from judge_engine.reporting.page import write_page
 from judge_engine.saturation import projection
 from judge_engine.saturation.analysis import Saturation
-from judge_engine.saturation.wording import backtest_sentences, overview
+from judge_engine.saturation.wording import backtest_sentences, currency, overview
 
 MAX_CHARTED = 100
 """Charts show the benchmarks with the most records; the tables show all."""
@@ -29,6 +29,7 @@ def write_saturation_page(result: Saturation, path: Path) -> None:
         styles=["saturation.css"],
         result=result,
         overview=overview(result),
+        currency=currency(result),
         charted=charted.height,
         backtest=list(backtest_sentences(result.backtest)),
         projection=projection,
@@ -127,15 +128,31 @@ def _outlook(result: Saturation, charted: pl.DataFrame) -> alt.TopLevelMixin | N
     dates = (
         charted.filter(pl.col("projected") <= edge)
         .sort("projected")
-        .select("benchmark", "last_score", "projected", low="projected_low", high="projected_high")
-        .with_columns(end=pl.min_horizontal("high", edge))
+        .select(
+            "benchmark",
+            "last_score",
+            "projected",
+            "pace_records",
+            "overdue",
+            low="projected_low",
+            high="projected_high",
+        )
+        .with_columns(
+            end=pl.min_horizontal("high", edge),
+            state=pl.when("overdue").then(pl.lit("Overdue")).otherwise(pl.lit("Still ahead")),
+        )
     )
     if dates.is_empty():
         return None
-    tooltip = ["benchmark:N", "projected:T", "low:T", "high:T", "last_score:T"]
-    base = alt.Chart(dates).encode(_NAME, tooltip=tooltip)
+    tooltip = ["benchmark:N", "projected:T", "low:T", "high:T", "last_score:T", "pace_records:Q"]
+    state = alt.Color(
+        "state:N", title=None, scale={"domain": ["Overdue", "Still ahead"], "range": [GREY, BLUE]}
+    )
+    base = alt.Chart(dates).encode(_NAME, state, tooltip=tooltip)
     return alt.layer(
-        base.mark_rule(color=SKY, strokeWidth=4).encode(alt.X("low:T", title=None, axis=_YEARS), x2="end:T"),
+        base.mark_rule(opacity=0.5, strokeWidth=4).encode(
+            alt.X("low:T", title=None, axis=_YEARS), x2="end:T"
+        ),
         base.mark_point().encode(x="projected:T"),
         _rule(x=result.settings.today),
     )

@@ -4,15 +4,35 @@ from typing import Any
 
 import polars as pl
 
+from judge_engine.analysis.frames import interval
 from judge_engine.reporting import plots
-from judge_engine.reporting.outline import Answer, Part, Section, chart, estimate, fold, section, table
-from judge_engine.reporting.wording import VIEW, count, question, with_interval
+from judge_engine.reporting.claims import Claim, decide, most_telling
+from judge_engine.reporting.links import link, links
+from judge_engine.reporting.notices import stopped_early
+from judge_engine.reporting.outline import (
+    Answer,
+    Part,
+    Section,
+    chart,
+    estimate,
+    fold,
+    model_links,
+    section,
+    table,
+    tested,
+)
+from judge_engine.reporting.reliability import reliability
+from judge_engine.reporting.wording import SIGNIFICANT, VIEW, count, digits, number, question, with_interval
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, PANEL
+from judge_engine.stats.findings import Finding
 
-_SENTENCES = 4
-
-_MEANS = {**estimate("mean", "Mean", prefix=""), "n": "Transcripts", "items": "Items", "failed": "Failed"}
+_MEANS = {
+    **estimate("mean", "Mean", SIGNIFICANT, prefix=""),
+    "n": "Transcripts",
+    "items": "Items",
+    "failed": "Failed",
+}
 _AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
 
 
@@ -23,7 +43,7 @@ def scores(run: Run) -> Answer | None:
     judge = answering(means)
     full = means.filter(variant=FULL, judge=judge)
     rubric, corrected = run.manifest.study["rubric"], run.table("corrected_means")
-    sentences, sections = [], []
+    claims, sections = [], []
     for rows in full.drop_nulls("mean").partition_by("criterion"):
         name = rows["criterion"][0]
         asked = rubric["criteria"].get(name, rubric)
@@ -31,17 +51,18 @@ def scores(run: Run) -> Answer | None:
         whole = None
         if corrected is not None:
             whole = corrected.filter(pl.col("model").is_null(), judge=judge, criterion=name)
-        sentences.append(prefix + _verdict(rows, asked) + _correction(whole, asked))
+        form = _form(rows, asked)
+        address = link(variant=FULL, criterion=name if prefix else None)
+        answer = Claim("score", prefix + _verdict(rows, asked, form), tone="answer", link=address)
+        answer = _with_gap(answer, run.table("score_differences"), rows, among=full["criterion"].n_unique())
+        claims += [answer, *_correction(whole, form), *reliability(run, name, prefix)]
         sections.append(_criterion(run, means.filter(criterion=name), rows, asked, prefix))
     transcripts = full.unique(["model", "criterion"]).group_by("criterion").agg(pl.col("n").sum())["n"].max()
     figures = [
         ("Transcripts scored", format(transcripts, ","), f"of {count(full['model'].n_unique(), 'model')}")
     ]
-    return Answer(
-        sentences[:_SENTENCES],
-        figures,
-        [*sections, _trusted(run, judge), _ablations(run, means), _agreement(run)],
-    )
+    changes, ablations = _ablations(run, means, judge)
+    return Answer([*claims, *changes], figures, [*sections, _trusted(run, judge), ablations, _agreement(run)])
 
 
 def answering(means: pl.DataFrame) -> str:
@@ -50,8 +71,9 @@ def answering(means: pl.DataFrame) -> str:
     return PANEL if len(judges) > 1 else str(judges[0])
 
 
-def _form(asked: dict[str, Any]) -> str:
-    return ".2f" if asked["scale"] else ".0%"
+def _form(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
+    """Digits enough for the scale and, of shares, for the largest: 0.4% is not 0%."""
+    return digits(asked["scale"]) if asked["scale"] else digits([0, *rows["mean"]], percent=True)
 
 
 def _measure(asked: dict[str, Any]) -> str:
@@ -60,14 +82,14 @@ def _measure(asked: dict[str, Any]) -> str:
     return "Share of transcripts" if set(asked["labels"] or ()) - {"yes", "no"} else "Share answered yes"
 
 
-def _verdict(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
+def _verdict(rows: pl.DataFrame, asked: dict[str, Any], form: str) -> str:
     if rows["label"].count():
         shares = rows.group_by("label").agg(share=(pl.col("mean") * pl.col("n")).sum() / pl.col("n").sum())
         label, share = shares.sort("share", "label").row(-1)
         return f"The most common label is “{label}”, on {share:.0%} of the transcripts."
     ranked = rows.sort("mean", "model").select("model", "mean", "low", "high").rows()
     lowest, highest = (
-        f"{with_interval(mean, low, high, _form(asked))} for {model}"
+        f"{with_interval(mean, low, high, form)} for {model}"
         for model, mean, low, high in (ranked[0], ranked[-1])
     )
     what = "mean score" if asked["scale"] else "share of yes"
@@ -77,22 +99,49 @@ def _verdict(rows: pl.DataFrame, asked: dict[str, Any]) -> str:
     return f"The judge's {what} runs from {lowest} to {highest}{scale}."
 
 
-def _correction(rows: pl.DataFrame | None, asked: dict[str, Any]) -> str:
+def _with_gap(answer: Claim, differences: pl.DataFrame | None, rows: pl.DataFrame, *, among: int) -> Claim:
+    """Say whether the lowest and the highest model really differ. Some two always lie furthest apart."""
+    if differences is None or rows["label"].count() or rows.height < 2:
+        return answer
+    ends = rows.sort("mean", "model")["model"].gather([0, -1]).sort()
+    own = {name: rows[name][0] for name in ("variant", "judge", "criterion")}
+    if (pair := differences.filter(**own, model=ends[0], other=ends[1])).is_empty():
+        return answer
+    row = pair.row(0, named=True)
+    finding = Finding(
+        estimate=interval({"difference": row["difference"], "p": row["p_holm"]}, "difference", prefix=""),
+        test="Paired t-test, adjusted for every pair,",
+        against="no difference",
+        n=row["items"],
+        unit="item",
+        among=among,
+    )
+    clear = "Those two clearly differ."
+    gap = decide(
+        "gap", finding, whether="they differ", above=clear, below=clear, unclear="That gap could be chance."
+    )
+    return Claim(gap.kind, f"{answer.words} {gap.words}", finding, answer.tone, answer.link)
+
+
+def _correction(rows: pl.DataFrame | None, form: str) -> list[Claim]:
     """Of named labels, the one that the judge gives most."""
     if rows is None or not rows["mean"].count():
-        return ""
-    whole, form = rows.drop_nulls("mean").sort("judged", "label").row(-1, named=True), _form(asked)
-    judged = "" if whole["label"] else f" Over all transcripts the judge gives {whole['judged']:{form}}."
-    return (
-        f"{judged} Corrected by {count(whole['labelled'], 'trusted label')}, that is "
-        f"{with_interval(whole['mean'], whole['low'], whole['high'], form)}."
-    )
+        return []
+    whole = rows.drop_nulls("mean").sort("judged", "label").row(-1, named=True)
+    judged = "" if whole["label"] else f"Over all transcripts the judge gives {whole['judged']:{form}}. "
+    corrected = with_interval(whole["mean"], whole["low"], whole["high"], form)
+    return [
+        Claim(
+            "corrected",
+            f"{judged}Corrected by {count(whole['labelled'], 'trusted label')}, that is {corrected}.",
+        )
+    ]
 
 
 def _criterion(
     run: Run, every: pl.DataFrame, rows: pl.DataFrame, asked: dict[str, Any], prefix: str
 ) -> Section | None:
-    name, judge, form = rows["criterion"][0], rows["judge"][0], plots.PLAIN if asked["scale"] else ".0%"
+    name, judge, form = rows["criterion"][0], rows["judge"][0], plots.PLAIN if asked["scale"] else "%"
 
     def plot(title: str, means: pl.DataFrame, series: str) -> Part | None:
         if rows["label"].count() and series != "label":
@@ -121,6 +170,7 @@ def _criterion(
         + " These are the judge's own scores, before your labels correct them."
         * ("corrected_means" in run.tables),
         plot("Scores by model", rows, "label"),
+        model_links("Read the judgments of", rows.drop("label")),
         fold("Every model's figures", table(rows, model="Model", **_MEANS)),
         fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **_MEANS)),
         fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **_MEANS))
@@ -133,7 +183,7 @@ def _criterion(
                 None if differences is None else differences.sort("p", nulls_last=True),
                 model="Model",
                 other="Minus",
-                **estimate("difference", "Difference", prefix=""),
+                **estimate("difference", "Difference", SIGNIFICANT, prefix=""),
                 p_holm=("Adjusted p", ".3f"),
                 items="Items",
             ),
@@ -148,9 +198,14 @@ def _by_label(points: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
     return points.cast({"series": pl.Enum(labels)}).sort(-first, "name", "series")
 
 
-def _ablations(run: Run, means: pl.DataFrame) -> Section | None:
-    if (rows := run.table("score_ablations")) is None:
-        return None
+def _ablations(run: Run, means: pl.DataFrame, judge: str) -> tuple[list[Claim], Section | None]:
+    if (rows := run.table("score_ablations")) is None or stopped_early(run.summary):
+        return [], None
+    setup = ["variant", "judge", "criterion"]
+    rows = rows.join(means.group_by(setup).agg(pl.col("items").max()), on=setup, maintain_order="left")
+    judges = rows.sort(pl.col("judge") != judge, maintain_order=True).partition_by("judge")
+    found = [view_findings(own) for own in judges]
+    rows = pl.concat(map(tested, judges, found))
     charts = []
     for own in rows.partition_by("criterion"):
         name = pl.concat_str(VIEW, "label", separator=": ", ignore_nulls=True)
@@ -158,8 +213,9 @@ def _ablations(run: Run, means: pl.DataFrame) -> Section | None:
         criterion = own["criterion"][0]
         plot = plots.intervals(points, f"{criterion}: change in the mean", rule=0)
         charts.append(chart(f"Ablations {criterion}", plot))
-    changes = table(rows, variant="Variant", n="Transcripts", **estimate("difference", "Change"))
-    return section(
+    changes = table(rows, variant="Variant", n="Transcripts", **estimate("difference", "Change", SIGNIFICANT))
+    claims = most_telling(map(_change, judges[0].with_columns(VIEW).to_dicts(), found[0]))
+    return claims, section(
         "Ablations",
         "Which part of a transcript drives its score? Each mark is the change from the full text, on the "
         "same transcripts. A line that crosses zero shows no clear effect.",
@@ -168,12 +224,45 @@ def _ablations(run: Run, means: pl.DataFrame) -> Section | None:
     )
 
 
+def view_findings(changes: pl.DataFrame) -> list[Finding]:
+    return [
+        Finding(
+            estimate=interval(row, "difference"),
+            test="Paired t-test",
+            against="the full text",
+            n=row["items"],
+            unit="item",
+            among=changes.height,
+        )
+        for row in changes.to_dicts()
+    ]
+
+
+def _change(row: dict[str, Any], finding: Finding) -> Claim:
+    what = f"share of “{row['label']}”" if row["label"] else "mean"
+    size = number(abs(row["difference"]), "#.2g")
+    above, below = (
+        f"In the view “{row['view']}”, the {what} for {row['criterion']} is clearly {side}, by {size}."
+        for side in ("higher", "lower")
+    )
+    return decide(
+        "score_ablation",
+        finding,
+        whether="any part of a transcript drives the scores",
+        above=above,
+        below=below,
+        unclear="No change to the text clearly moved a mean score.",
+        tone="answer",
+        link=link(row),
+    )
+
+
 def _trusted(run: Run, judge: str) -> Section | None:
     corrected, agreement = run.table("corrected_means"), run.table("trusted_agreement")
     if corrected is None or agreement is None:
         return None
     corrected = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), -pl.col("judged"))
-    corrected = corrected.with_columns(pl.col("model").fill_null("All models"))
+    corrected = corrected.with_columns(links(corrected), pl.col("model").fill_null("All models"))
     charts = []
     for rows in corrected.filter(pl.col("label").is_null()).partition_by("criterion"):
         fixed = plots.points(rows, "model", "mean", prefix="", series=pl.lit("Corrected"))

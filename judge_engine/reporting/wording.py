@@ -1,7 +1,9 @@
 """The report's vocabulary, for a reader who has not seen the manual."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from math import floor, log10, sqrt
 
 import polars as pl
 
@@ -27,22 +29,6 @@ PROTOCOLS = {
 }
 BASELINES = ("baseline", "best_reference", "time_trend")
 
-FLAGS = {
-    "above references": "Looks stronger than every reference, so the prediction is an extrapolation",
-    "below references": "Looks weaker than every reference, so the prediction is an extrapolation",
-    "unlike references": "Writes unlike any reference, so the fit may not carry over",
-    "first with reasoning": "Reasons while no reference does, so the fit may not carry over",
-    "low accuracy": "Solved far fewer of the easy items than any reference, which a prediction made from "
-    "its correct transcripts does not reflect",
-    "weak signal": "The references do not confirm that the evidence tracks capability",
-    "no evidence": "Has no usable evidence, and so no prediction",
-    "disconnected": "Some models never met, even through others, so they are not all on one scale",
-    "unbeaten": "Never lost, so its strength could be any amount higher",
-    "winless": "Never won, so its strength could be any amount lower",
-    "regularised": "Some models never beat the rest, so the order holds but that gap is not measured",
-    "one item": "Was judged on a single item, so it has no interval",
-}
-
 FAILURES = {
     "unreadable": "The reply held no verdict in the form asked for.",
     "cut_off": "The reply reached the limit on output before its verdict.",
@@ -59,6 +45,9 @@ FAILURES = {
     **dict.fromkeys(("timeout", "connection"), "No reply arrived."),
     **dict.fromkeys(("billing", "authentication", "permission"), "The provider refused the account."),
 }
+
+SIGNIFICANT = "#.3g"
+"""A format for figures whose size is not known beforehand."""
 
 _QUESTION_CHARS = 300
 _FOLDERS = re.compile(r"(?<![\w.:/])(?:~|[A-Za-z]:)?(?:[/\\]+[^/\\\n'\"]*[^\s/\\'\"])+[/\\](?=\S)")
@@ -83,15 +72,6 @@ def setups(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(SETUP if several else pl.col("protocol").alias("setup"))
 
 
-def cautions(rows: pl.DataFrame) -> dict[str, str]:
-    """Each flag that some `model` has, in words, with the models that have it."""
-    flagged = rows.select("model", FLAG.str.split("; ")).explode("flag").drop_nulls()
-    models = flagged.group_by("flag", maintain_order=True).agg(pl.col("model").unique(maintain_order=True))
-    return {
-        flag.capitalize(): f"{FLAGS.get(flag, 'Flagged')}: {listed(names)}." for flag, names in models.rows()
-    }
-
-
 def without_folders(text: str) -> str:
     """An absolute path is reduced to its last name."""
     return _FOLDERS.sub("", text)
@@ -107,12 +87,28 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def number(value: float, form: str = ".2f") -> str:
-    return format(value, "z" + form).replace("-", "−")
+    """With a true minus sign, and never an exponent."""
+    text = format(value, "z" + form)
+    return (format(Decimal(text), ",f") if form.endswith("g") else text).replace("-", "−")
+
+
+def digits(values: Iterable[float | None], *, percent: bool = False) -> str:
+    """The format in which these values' range has three digits or, as a percentage, two."""
+    known = [value for value in values if value is not None]
+    spread = (max(known) - min(known) or abs(known[0])) if known else 0
+    power = floor(log10(spread) + 1e-9) if spread else 0
+    return f".{min(max(-1 - power, 0), 4)}%" if percent else f",.{min(max(2 - power, 0), 9)}f"
+
+
+def miss(mse: float) -> str:
+    """The typical miss for a mean squared error, to at least two significant digits."""
+    return number(sqrt(mse), "#.2g" if mse < 1 else SIGNIFICANT)
 
 
 def with_interval(value: float, low: float | None, high: float | None, form: str = ".2f") -> str:
-    ends = "" if low is None or high is None else f" ({number(low, form)} to {number(high, form)})"
-    return number(value, form) + ends
+    if low is None or high is None or not low < high:
+        return number(value, form)
+    return f"{number(value, form)} ({number(low, form)} to {number(high, form)})"
 
 
 def chance(probability: float) -> str:

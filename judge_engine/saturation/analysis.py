@@ -18,6 +18,8 @@ from judge_engine.saturation.projection import trend
 from judge_engine.saturation.settings import SaturationSettings
 
 ACTIVE_SINCE = date(2022, 1, 1)
+STALE_MONTHS = 12
+"""After so long without a score, a benchmark's figures say little about today."""
 
 _Row = dict[str, Any]
 _BENCHMARKS: _Row = (
@@ -26,8 +28,9 @@ _BENCHMARKS: _Row = (
     | {"scores": int, "records": int, "best": float, "best_model": str, "gap_closure": float}
     | {"index": float, "level": str, "saturated": bool, "leaders_similar": bool}
     | {"intervals": int, "dropped_by_gap_floor": int, "median_halving_months": float}
-    | {"records_since_2022": int, "activity": str, "last_score": date}
+    | {"records_since_2022": int, "activity": str, "last_score": date, "stale": bool}
     | {"outlook": str, "reached": date, "projected": date, "projected_low": date, "projected_high": date}
+    | {"overdue": bool, "pace_records": int}
     | {"introduced": date, "lifespan_end": date, "lifespan_months": float}
     | {"lifespan_basis": str, "lifespan_is_lower_bound": bool}
     | {"source_family": str, "provenance": str, "confidence": str, "coverage": float}
@@ -64,6 +67,11 @@ class Saturation:
         return self.benchmarks.filter(pl.col("status") != "included").select("benchmark", "status", "reason")
 
     @property
+    def data_end(self) -> date | None:
+        """The date of the latest score."""
+        return max(self.benchmarks["last_score"].drop_nulls(), default=None)
+
+    @property
     def headline(self) -> str:
         """The pooled halving time in words, with the pool and the window that it depends on."""
         halving, since = self.halving, self.settings.since
@@ -88,6 +96,7 @@ class Saturation:
     def to_dict(self) -> dict[str, Any]:
         return {
             "halving": asdict(self.halving),
+            "data_end": self.data_end,
             "settings": asdict(self.settings),
             "evidence": {"grades": self.grades, "coverage": self.coverage},
             "backtest": asdict(self.backtest),
@@ -121,7 +130,7 @@ def analyse(
         if benchmark.scores:
             row |= _standing(benchmark, settings) | {"coverage": evidence.sourced / len(benchmark.scores)}
         if records:
-            row |= _activity(records) | _outlook(records, days[-1], settings.target)
+            row |= _activity(records, days[-1], settings.today) | _outlook(records, days[-1], settings)
         rows.append(row | _identity(benchmark, settings) | _lifespan(benchmark, records, settings))
         record_rows += [(name, each.date, each.model, each.score, _closure(each.gap)) for each in records]
 
@@ -139,7 +148,7 @@ def analyse(
         domains=pl.DataFrame(
             [{"domain": name, **asdict(pace.pool(domains[name], settings.seed))} for name in named], _DOMAINS
         ),
-        backtest=backtest(histories, settings.target, settings.seed),
+        backtest=backtest(histories, settings.target),
         grades={grade: table.filter(confidence=grade).height for grade in GRADES},
         coverage=sourced / scores if (scores := int(table["scores"].sum())) else None,
         notes=tuple(notes),
@@ -181,21 +190,23 @@ def _full_marks(benchmark: Benchmark) -> float:
     return 100 if 50 <= top <= 100 else max(top, 1)
 
 
-def _activity(records: Sequence[Record]) -> _Row:
+def _activity(records: Sequence[Record], last_score: date, today: date) -> _Row:
     recent = sum(each.date >= ACTIVE_SINCE for each in records)
-    return {"records_since_2022": recent, "activity": "active" if recent >= 2 else "plateau"}
+    row: _Row = {"records_since_2022": recent, "activity": "active" if recent >= 2 else "plateau"}
+    return row | {"last_score": last_score, "stale": months_between(last_score, today) > STALE_MONTHS}
 
 
-def _outlook(records: Sequence[Record], last_score: date, target: float) -> _Row:
-    row: _Row = {"last_score": last_score}
+def _outlook(records: Sequence[Record], last_score: date, settings: SaturationSettings) -> _Row:
     if records[0].gap is None:
-        return row
-    if reached := first_reaching(records, target):
-        return row | {"outlook": "reached", "reached": reached}
+        return {}
+    if reached := first_reaching(records, settings.target):
+        return {"outlook": "reached", "reached": reached}
     if (fitted := trend(records, last_score)) is None:
-        return row | {"outlook": "too_early"}
-    row |= zip(("projected", "projected_low", "projected_high"), fitted.dates(target), strict=True)
-    return row | {"outlook": "projected" if row["projected"] else "stalled"}
+        return {"outlook": "too_early"}
+    projected, low, high = fitted.dates(settings.target)
+    row: _Row = {"outlook": "projected" if projected else "stalled", "pace_records": fitted.records}
+    row |= {"projected": projected, "projected_low": low, "projected_high": high}
+    return row | {"overdue": projected and projected < settings.today}
 
 
 def _lifespan(benchmark: Benchmark, records: Sequence[Record], settings: SaturationSettings) -> _Row:

@@ -15,8 +15,9 @@ from typing import TypeAlias
 import numpy as np
 
 from judge_engine.saturation.history import DAYS_PER_MONTH, Record, first_reaching, months_between
-from judge_engine.saturation.pace import resample
 from judge_engine.saturation.projection import Trend, trend
+from judge_engine.stats.findings import Finding
+from judge_engine.stats.significance import NAN, Interval, clustered_mean
 
 HORIZONS_MONTHS = (6, 12, 24)
 
@@ -35,7 +36,19 @@ class Horizon:
     no_change_error: float
     gain_low: float | None
     gain_high: float | None
-    """The 95% interval of `no_change_error − error`, over whole benchmarks."""
+    """The 95% interval of `no_change_error − error`, clustered by benchmark."""
+
+    @property
+    def gain(self) -> Finding:
+        low, high = (NAN if end is None else end for end in (self.gain_low, self.gain_high))
+        return Finding(
+            estimate=Interval(self.no_change_error - self.error, low, high),
+            test="Paired t-test",
+            against="“no change”",
+            n=self.benchmarks,
+            unit="benchmark",
+            among=len(HORIZONS_MONTHS),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +65,7 @@ class Backtest:
     """Over the projected dates of benchmarks that went on to reach the target."""
 
 
-def backtest(histories: Sequence[History], target: float, seed: int) -> Backtest:
+def backtest(histories: Sequence[History], target: float) -> Backtest:
     replays = [list(_replay(history, target)) for history in histories]
     outcomes: Counter[str] = Counter()
     errors = []
@@ -66,7 +79,7 @@ def backtest(histories: Sequence[History], target: float, seed: int) -> Backtest
                     errors.append(abs(months_between(middle, reached)))
             else:
                 outcomes["late" if days[-1] > high else "undecided"] += 1
-    horizons = (_horizon(histories, replays, months, seed) for months in HORIZONS_MONTHS)
+    horizons = (_horizon(histories, replays, months) for months in HORIZONS_MONTHS)
     return Backtest(
         horizons=tuple(filter(None, horizons)),
         **{name: outcomes[name] for name in ("early", "inside", "late", "undecided")},
@@ -85,7 +98,7 @@ def _replay(history: History, target: float) -> Iterator[tuple[date, Trend]]:
 
 
 def _horizon(
-    histories: Sequence[History], replays: Sequence[Sequence[tuple[date, Trend]]], months: int, seed: int
+    histories: Sequence[History], replays: Sequence[Sequence[tuple[date, Trend]]], months: int
 ) -> Horizon | None:
     totals = []
     for (records, days), replay in zip(histories, replays, strict=True):
@@ -99,8 +112,6 @@ def _horizon(
     if not totals:
         return None
     count, ours, no_change = np.sum(totals, axis=0).tolist()
-    low = high = None
-    if len(totals) > 1:
-        drawn = resample(len(totals), seed) @ np.array(totals)
-        low, high = np.percentile((drawn[:, 2] - drawn[:, 1]) / drawn[:, 0], [2.5, 97.5]).tolist()
+    forecasts, own, others = np.array(totals).T
+    low, high = (None if np.isnan(end) else end for end in clustered_mean(others - own, forecasts)[1:3])
     return Horizon(months, int(count), len(totals), ours / count, no_change / count, low, high)

@@ -39,6 +39,8 @@ class Trend:
     """S."""
     jump: float
     """c."""
+    records: int
+    """How many records the pace rests on: those in the window, and the one that they rose from."""
 
     def closure_on(self, day: date) -> float:
         rise = self.pace * months_between(self.as_of, day)
@@ -73,7 +75,7 @@ def trend(records: Sequence[Record], as_of: date) -> Trend | None:
     ]
     seen = sum(jumps)
     jump = sum(each**2 for each in jumps) / seen if seen else 0.0
-    return Trend(as_of, known[-1][1], seen / min(age, WINDOW_MONTHS), seen, jump)
+    return Trend(as_of, known[-1][1], seen / min(age, WINDOW_MONTHS), seen, jump, len(jumps) + 1)
 
 
 def _logit(closure: float) -> float:

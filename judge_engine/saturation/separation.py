@@ -21,6 +21,7 @@ _SCHEMA = pl.Schema(
     }
 )
 _TOO_HARD = 0.1
+_NEAR_CEILING = 0.9
 
 
 def separation(attempts: pl.DataFrame) -> pl.DataFrame:
@@ -29,6 +30,7 @@ def separation(attempts: pl.DataFrame) -> pl.DataFrame:
     `attempts` has `model, benchmark, item_id, correct`; one without an outcome is left out, and repeated
     attempts are averaged. The five leaders are compared on the `items` that all of them answered.
     `fifth`, `index` and `level` are null with fewer than five models, and `separates` with fewer than two.
+    The paired test alone decides `separates`. The index is high wherever items are few, at any accuracy.
     """
     names = pl.col("benchmark", "model", "item_id").cast(pl.Categorical)
     rows = [
@@ -60,25 +62,25 @@ def _assess(scores: pl.DataFrame) -> dict[str, object]:
         return found | {"advice": "Only one model has enough outcomes, so there is nothing to separate yet."}
 
     first, last = (shared.filter(model=names[end]).sort("item_id")["score"] for end in (0, -1))
-    distinct, saturated = _beyond_chance(first - last, len(names)), False
+    distinct = _beyond_chance(first - last, len(names))
     if len(names) == LEADERS:
         result = saturation_index(accuracy[0], accuracy[-1], items[0])
         found |= {"fifth": accuracy[-1], "index": result.index, "level": result.level}
-        saturated = result.saturated
 
     span = f"the top {len(names)} models ({accuracy[-1]:.1%} to {accuracy[0]:.1%})"
-    if distinct and not saturated:
+    if distinct:
         advice = f"Accuracy still separates {span}, so judging is worth paying for only to split close pairs"
     elif accuracy[0] < _TOO_HARD:
         advice = f"The items are too hard for {span}, which leaves few correct transcripts worth judging"
-    elif saturated:
+    elif accuracy[-1] >= _NEAR_CEILING:
         advice = f"The benchmark is saturated for {span}, so judging is worth paying for"
     else:
         advice = (
-            f"Accuracy does not reliably separate {span} on {items[0]:,} items, so judging is worth trying"
+            f"Accuracy cannot separate {span} on {items[0]:,} items, though they are short of the ceiling. "
+            "Run more items, or try judging"
         )
     caveat = "" if len(names) == LEADERS else "; the saturation index needs five models"
-    return found | {"separates": distinct and not saturated, "advice": f"{advice}{caveat}."}
+    return found | {"separates": distinct, "advice": f"{advice}{caveat}."}
 
 
 def _by_accuracy(scores: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,9 @@ from judge_engine.stats.arrays import Floats, Integers, sigmoid
 
 NAN = float("nan")
 RESAMPLES = 2000
+_ROUNDING = 1e-7
+_PLAINLY = 1.5
+"""Standard errors."""
 
 
 class Interval(NamedTuple):
@@ -31,6 +34,9 @@ def t_bounds(value: Floats, se: Floats, dof: Floats) -> tuple[Floats, Floats, Fl
 
 
 def t_interval(value: float, se: float, dof: float) -> Interval:
+    """Observations that are all alike show no spread, and so give no interval."""
+    if se <= _ROUNDING * abs(value):
+        return Interval(float(value), p=1.0 if value == 0 else NAN)
     return Interval(float(value), *map(float, t_bounds(*np.array([value, se, dof]))))
 
 
@@ -43,13 +49,14 @@ def clustered_mean(sums: Floats, sizes: Floats, *, inflation: float = 1.0) -> In
     """The mean Σ sums / Σ sizes, from one sum and one size for each of G independent clusters.
 
     Its variance is G/(G − 1) · Σ (sum − mean · size)² / (Σ size)², times `inflation`, on G − 1 degrees of
-    freedom.
+    freedom. Where every cluster has the same mean there is no interval, and the sign test gives p.
     """
     if (clusters := len(sums)) < 2:
         return Interval(*(sums / sizes).tolist())
     mean = sums.sum() / sizes.sum()
     variance = inflation * clusters / (clusters - 1) * np.sum((sums - mean * sizes) ** 2) / sizes.sum() ** 2
-    return t_interval(mean, np.sqrt(variance), clusters - 1)
+    found = t_interval(mean, np.sqrt(variance), clusters - 1)
+    return found._replace(p=0.5 ** (clusters - 1)) if np.isnan(found.p) and np.isfinite(mean) else found
 
 
 def clustered_share(sums: Floats, sizes: Floats) -> Interval:
@@ -111,7 +118,24 @@ def bootstrap_ratio(numerator: Floats, denominator: Floats, *, seed: int = 0) ->
     drawn = np.random.default_rng(seed).integers(len(numerator), size=(RESAMPLES, len(numerator)))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = numerator[drawn].sum(axis=1) / denominator[drawn].sum(axis=1)
-    return Interval(ratio, *np.quantile(ratios, [0.025, 0.975], method="nearest").tolist())
+    low, high = np.quantile(ratios, [0.025, 0.975], method="nearest").tolist()
+    return Interval(ratio) if high - low <= _ROUNDING * ratio else Interval(ratio, low, high)
+
+
+def behind_any(errors: Floats, row: int, *, seed: int = 0) -> float:
+    """The p-value, one-sided, that a row's mean error is no higher than any other's. Columns are pairs.
+
+    The statistic is the largest mean gap to any row. Flipping the signs of whole columns gives its
+    distribution, which allows both for the number of rows and for how alike they are. Rows that are plainly
+    worse are left out first, as in Hansen's test for superior predictive ability: they would only add noise.
+    """
+    gaps = errors[row] - errors
+    gaps = gaps[gaps.sum(axis=1) > -_PLAINLY * np.linalg.norm(gaps, axis=1)]
+    if not len(gaps):
+        return 1.0
+    flips = np.random.default_rng(seed).choice([-1.0, 1.0], (gaps.shape[1], RESAMPLES))
+    extreme = (gaps @ flips).max(axis=0) >= gaps.sum(axis=1).max() - _ROUNDING * np.abs(gaps).max()
+    return float((extreme.sum() + 1) / (RESAMPLES + 1))
 
 
 def clustered_logistic(x: Floats, y: Floats, cluster: Integers) -> Interval:

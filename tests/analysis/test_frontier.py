@@ -22,12 +22,21 @@ def fitted(judge, misses, cost_usd=0.0, **labels):
 
 def test_the_cheapest_within_the_margin_is_named():
     misses = {"": (2, 0), "poor": (1.5, 1), "fair": (1.04, 2), "wasteful": (1.2, 5), "best": (1, 30)}
-    fits = pl.concat(fitted(judge, [miss] * 6, cost) for judge, (miss, cost) in misses.items())
+    fits = pl.concat(fitted(judge, [miss] * 12, cost) for judge, (miss, cost) in misses.items())
     table, choice = frontier(fits, margin=0.1)
     assert table.filter(~pl.col("efficient"))["judge"].to_list() == ["wasteful"]
     assert (choice["judge"].item(), choice["optimism"].item()) == ("fair", approx(0))
-    assert "listwise with judge fair (full), at an error of 1.08 for $2.00" in choice["advice"].item()
+    assert "“listwise” with judge fair, for $2.00" in choice["advice"].item()
     assert frontier(fits, margin=0)[1]["judge"].item() == "best"
+
+
+def test_a_lead_within_noise_is_not_worth_sixty_times_the_price():
+    cheap, dear = np.random.default_rng(1).normal(size=(2, 12))
+    fits = pl.concat([fitted("", 3 + cheap), fitted("cheap", cheap, 1), fitted("dear", 0.8 * dear, 61)])
+    table, choice = frontier(fits, margin=0.1)
+    assert table.filter(judge="dear")["mse"].item() < 0.8 * choice["mse"].item()
+    assert choice["judge"].item() == "cheap"
+    assert frontier(fits.filter(pl.col("model") < 5), margin=0.1)[1].is_empty()
 
 
 def test_optimism_makes_up_the_luck_in_a_choice_among_equals():

@@ -113,4 +113,4 @@ def test_a_run_of_failures_gives_empty_tables():
 def test_yes_and_no_give_one_share_but_the_lowest_rating_is_no_share():
     yes = Scores(scored([1] * 20).with_columns(label=pl.lit("yes"))).means()
     assert yes.select("label", "mean", "low", "high").row(0) == approx((None, 1, 0.83, 1), abs=0.02)
-    assert Scores(scored([1] * 20)).means()["low"].item() == 1
+    assert Scores(scored([1] * 20)).means()["mean", "low"].row(0) == (1, None)

@@ -59,13 +59,13 @@ def test_a_backtest_opens_with_its_error_and_draws_every_chart(backtest):
     inside = rows["truth"].is_between(rows["low"], rows["high"]).sum()
     with opened(backtest.path / "report.html", width=380) as page:
         assert page.locator(".notice").first.inner_text().startswith("Simulation.")
-        assert f"8 models, predictions typically miss by {miss:.2f}." in page.locator(".answer").inner_text()
+        assert f"8 models, predictions typically miss by {miss:.2f}." in page.locator(".opening").inner_text()
         assert f"{inside} of {rows.height}" in page.locator(".figures").inner_text()
         assert page.locator("h2").all_inner_texts() == [
             *("Predictions", "Predicted against true", "Protocols against the baselines", "Ablations"),
             *(
                 "Cost against accuracy",
-                "Choice of judge",
+                "The judges compared",
                 "Sweeps and controls",
                 "Kinds of model",
                 "Not computed",
@@ -74,7 +74,7 @@ def test_a_backtest_opens_with_its_error_and_draws_every_chart(backtest):
             *("Failures", "Spending", "Your benchmarks", "The transcripts", "Method and settings"),
         ]
         page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
-        assert "It chose main" in page.locator("#choice-of-judge").inner_text()
+        assert "come from main" in page.locator("#the-judges-compared").inner_text()
         assert "references:2" in page.locator("#not-computed").inner_text()
         assert "Judge other favours transcripts shown earlier" in page.locator("#the-judge").inner_text()
         assert not overflows(page)
@@ -212,7 +212,7 @@ def test_a_panel_on_every_kind_of_criterion(lab):
     care = run.scores.filter(variant="full", criterion="care").group_by("model").agg(pl.col("score").mean())
     with opened(run.path / "report.html") as page:
         answers = page.locator(".answer").all_inner_texts()
-        assert [answer.partition(":")[0] for answer in answers] == list(criteria)
+        assert [answer.partition(":")[0] for answer in answers[:3]] == list(criteria)
         assert f"from {care['score'].min():.2f} " in answers[0]
         assert f"to {care['score'].max():.2f} " in answers[0]
         assert f"Transcripts scored\n{len(corpus.transcripts)}\n" in page.locator(".figures").inner_text()
@@ -250,9 +250,14 @@ def test_a_caution_stands_under_the_task_that_it_concerns(backtest):
     tasks = [part for part in outline(backtest).sections[0].parts if isinstance(part, Section)]
     for (domain,), own in targets.group_by("domain"):
         (task,) = [part for part in tasks if part.title.startswith(domain)]
-        told = " ".join(words for part in task.parts[1:] for words in part.meanings.values())
-        assert all(model not in told for model in own.filter(pl.col("flag").is_null())["model"])
-        assert bool(told) == bool(own["flag"].count())
+        told = {
+            model: address
+            for part in task.parts[2:]
+            for links in part.models.values()
+            for model, address in links.addresses.items()
+        }
+        assert told.keys() == set(own.drop_nulls("flag")["model"])
+        assert all(f"model={model}&domain={domain}" in address for model, address in told.items())
 
 
 def test_money_is_not_pretend_where_embeddings_are_real(backtest):

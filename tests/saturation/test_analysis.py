@@ -113,6 +113,19 @@ def test_plateau_counts_records_since_2022_however_old(track):
     assert column(result, "activity") == ["plateau", "active", "plateau"]
 
 
+def test_a_projection_knows_its_records_and_whether_it_is_out_of_date(track):
+    steps = [(0, 0.1), (2, 0.5), (4, 0.7), (5, 0.8)]
+    rows = [
+        f"{name},{start + year}-01-01,{score}"
+        for name, start in (("new", 2024), ("old", 2010))
+        for year, score in steps
+    ]
+    result = track(" ".join(rows), "benchmark,chance new,0 old,0", today=date(2029, 2, 1))
+    assert result.data_end == date(2029, 1, 1)
+    assert column(result, "stale") == column(result, "overdue") == [False, True]
+    assert column(result, "pace_records") == [3, 3]
+
+
 def test_lifespans(track):
     result = track(
         halved_once("abd") + " c,2024-01-01,0.9",

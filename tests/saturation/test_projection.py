@@ -54,14 +54,16 @@ def test_the_interval_covers_simulated_histories_whose_pace_shifts():
 
 def test_the_backtest_rewards_a_trend_that_holds():
     days = [day(m) for m in range(60)]
-    result = backtest([(s_curve(pace, 60), days) for pace in (0.08, 0.1)], 0.9, seed=0)
+    result = backtest([(s_curve(pace, 60), days) for pace in np.linspace(0.08, 0.1, 6)], 0.9)
     assert all(each.error < 0.02 < each.gain_low for each in result.horizons)
+    assert {each.gain.verdict for each in result.horizons} == {"above"}
     assert [each.months for each in result.horizons] == [6, 12, 24]
     assert result.inside > 10 and result.undecided == 0
 
 
 def test_the_backtest_shows_when_no_change_wins():
     # Progress stops in June 2020, and scores keep coming.
-    result = backtest([(s_curve(0.5, 6), [day(m) for m in range(60)])], 0.9, seed=0)
+    result = backtest([(s_curve(0.5, 6), [day(m) for m in range(60)])], 0.9)
     assert all(each.no_change_error == 0 < each.error for each in result.horizons)
+    assert {each.gain.verdict for each in result.horizons} == {"too_little"}
     assert result.late > 0 == result.inside

@@ -9,6 +9,7 @@ from pytest import approx
 
 from judge_engine import SaturationSettings, track_saturation
 from judge_engine.saturation.index import saturation_index
+from judge_engine.saturation.wording import currency, overview
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +79,15 @@ def test_windows(epoch, since):
     found = track_saturation(scores, benchmarks, settings).halving
     pooled = found.benchmarks, found.intervals, found.median_months, found.q25_months, found.q75_months
     assert pooled == approx(tuple(expected["pooled_starting_from"][since].values()), abs=1e-6)
+
+
+def test_old_histories_are_told_as_stale_and_passed_dates_as_overdue(epoch):
+    scores, benchmarks, _ = epoch
+    result = track_saturation(scores, benchmarks, SaturationSettings(today=date(2027, 1, 2)))
+    last = pl.read_csv(scores, try_parse_dates=True).group_by("benchmark").agg(pl.col("date").max())
+    old = set(last.filter(pl.col("date") < date(2026, 1, 2))["benchmark"])
+    shown = overview(result)
+    assert set(shown.filter(pl.col("Activity").str.starts_with("stale"))["Benchmark"]) == old
+    assert sum(text.startswith("overdue") for text in shown["Closes 90% (80% interval)"]) == 17
+    for words in (f"ends on {last['date'].max()}", f"{len(old)} of 41 benchmarks", "17 of 25 projected"):
+        assert words in currency(result)

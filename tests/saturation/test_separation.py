@@ -31,6 +31,13 @@ def test_distant_leaders_are_separated():
     assert (row["best"], row["fifth"], row["separates"]) == (0.9, 0.5, True)
 
 
+def test_a_benchmark_far_from_its_ceiling_is_not_called_saturated():
+    row = assess(attempts([19, 18, 17, 17, 16], items=43))
+    assert (row["level"], row["separates"]) == ("very_high", False)
+    assert "saturated" not in row["advice"]
+    assert "(37.2% to 44.2%) on 43 items" in row["advice"] and "Run more items" in row["advice"]
+
+
 def test_a_few_items_separate_nothing():
     assert assess(attempts([4, 3, 2, 1, 0], items=4))["separates"] is False
 

@@ -25,14 +25,24 @@
     return spec;
   }
 
-  function saveButton(view, format, name) {
+  function saveButton(source, format, name) {
     const button = Object.assign(document.createElement("button"), { textContent: format.toUpperCase() });
     button.title = `Save this chart as ${button.textContent}`;
     button.addEventListener("click", async () => {
-      const href = await view.toImageURL(format, format === "png" ? 3 : 1);
+      // Away from the page, a chart needs its own heading, and a width that does not depend on the window.
+      const spec = JSON.parse(source);
+      const alone = await vegaEmbed(document.createElement("div"), { ...spec, title: spec.usermeta.heading }, OPTIONS);
+      const href = await alone.view.toImageURL(format, format === "png" ? 3 : 1);
+      alone.finalize();
       Object.assign(document.createElement("a"), { href, download: `${name}.${format}` }).click();
     });
     return button;
+  }
+
+  // A mark whose row has a link leads to its judgments.
+  function follow(view, plot) {
+    view.addEventListener("pointermove", (_, item) => plot.classList.toggle("pointing", Boolean(item?.datum?.link)));
+    view.addEventListener("click", (_, item) => item?.datum?.link && location.assign(item.datum.link));
   }
 
   function mount(figure) {
@@ -40,6 +50,7 @@
     const name = figure.getAttribute("aria-label").toLowerCase().replace(/\W+/g, "-");
     const plot = Object.assign(document.createElement("div"), { className: "plot" });
     const save = Object.assign(document.createElement("div"), { className: "save" });
+    save.append(...["svg", "png"].map((format) => saveButton(source, format, name)));
     figure.append(plot, save);
     let drawn, drawnWidth, queue = Promise.resolve();
 
@@ -51,7 +62,7 @@
       const spec = fitted(JSON.parse(source), width);
       plot.classList.toggle("grid", "columns" in spec);
       drawn = await vegaEmbed(plot, spec, OPTIONS);
-      save.replaceChildren(...["svg", "png"].map((format) => saveButton(drawn.view, format, name)));
+      if ("linked" in figure.dataset) follow(drawn.view, plot);
       figure.dataset.drawn = "";
     }
     const redraw = () => (queue = queue.then(draw).catch(console.error));
