@@ -47,3 +47,13 @@ def inspect_log(*samples, status="success", **spec):
 def sample(id=1, value="C", **fields):
     given = {"id": id, "epoch": 1, "input": "What is 2 + 2?", "target": "4", "messages": chat()}
     return given | {"scores": {"match": {"value": value}}} | fields
+
+
+def outline(corpus, row=0):
+    """A line for each turn: its sub-agent, role, text, calls and error."""
+    lines = []
+    for turn in corpus.load(row).messages:
+        calls = (f"{call.name}({call.arguments})" for call in turn.tool_calls)
+        words = turn.agent and f"{turn.agent}:", turn.role, turn.text, *calls, turn.error
+        lines.append(" ".join(filter(None, words)))
+    return lines

@@ -192,6 +192,12 @@ class Source:
         return self._opening[0]
 
     @property
+    def row(self) -> dict[str, Any]:
+        """`first`, or its first element if it is a list. Empty if that is no object."""
+        row = self.first[0] if isinstance(self.first, list) and self.first else self.first
+        return row if isinstance(row, dict) else {}
+
+    @property
     def is_json_lines(self) -> bool:
         return self._opening[1]
 

@@ -6,11 +6,19 @@ from typing import NamedTuple
 from judge_engine.config.reading import ReadSettings
 from judge_engine.transcripts.readers import (
     atif,
+    batch,
+    claude_code,
+    codex,
     helm,
     inspect,
+    langfuse,
     lm_eval,
     mini_swe_agent,
+    mt_bench,
     native,
+    openhands,
+    opentelemetry,
+    promptfoo,
     swe_agent,
     table,
 )
@@ -29,6 +37,17 @@ class Reader(NamedTuple):
     version: int = 1
 
 
+def _unless_mapped(recognise: Recognise) -> Recognise:
+    """A file is read as a table if `columns` says which of its fields hold the conversation."""
+
+    def guarded(source: Source, settings: ReadSettings) -> bool:
+        named = settings.columns.messages, settings.columns.prompt, settings.columns.response
+        is_mapped = any(column and column.partition(".")[0] in source.row for column in named)
+        return not is_mapped and recognise(source, settings)
+
+    return guarded
+
+
 READERS = [
     Reader("native", native.recognise, native.read),
     Reader("inspect-eval", inspect.recognise_archive, inspect.read_archive),
@@ -38,6 +57,14 @@ READERS = [
     Reader("swe-agent", swe_agent.recognise, swe_agent.read),
     Reader("mini-swe-agent", mini_swe_agent.recognise, mini_swe_agent.read),
     Reader("atif", atif.recognise, atif.read),
+    Reader("claude-code", _unless_mapped(claude_code.recognise), claude_code.read),
+    Reader("codex", _unless_mapped(codex.recognise), codex.read),
+    Reader("openhands", _unless_mapped(openhands.recognise), openhands.read),
+    Reader("opentelemetry", _unless_mapped(opentelemetry.recognise), opentelemetry.read),
+    Reader("langfuse", _unless_mapped(langfuse.recognise), langfuse.read),
+    Reader("promptfoo", _unless_mapped(promptfoo.recognise), promptfoo.read),
+    Reader("mt-bench", _unless_mapped(mt_bench.recognise), mt_bench.read),
+    Reader("batch", _unless_mapped(batch.recognise), batch.read),
     Reader("table", table.recognise, table.read),
 ]
 BUILT_IN = frozenset(reader.name for reader in READERS)
