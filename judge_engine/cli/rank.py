@@ -11,7 +11,8 @@ from judge_engine.cli.terminal import print_json, print_table
 
 def rank(
     verdicts: Annotated[
-        Path, Argument(help="A table of model_a, model_b, winner, and maybe item_id and judge.")
+        list[Path],
+        Argument(help="Tables of model_a, model_b and winner, a run, or another tool's judgments."),
     ],
     json: Annotated[bool, Option("--json", help="Print the leaderboard as JSON.")] = False,
     judge: Annotated[str | None, Option(help="Use only this judge's verdicts.")] = None,

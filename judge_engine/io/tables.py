@@ -1,10 +1,12 @@
 """The one reader and writer of users' tables. A table is read as people save it."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -13,8 +15,9 @@ from judge_engine.io.cells import Kind, Refuse, convert, decimal_mark
 from judge_engine.io.compression import DAMAGED, ExpansionError, open_content
 from judge_engine.io.delimited import MISSING, RowError, Rows, column_key
 from judge_engine.io.files import replacing
+from judge_engine.io.json_rows import is_json, json_rows
 
-__all__ = ["Column", "Kind", "Source", "place", "read_table", "write_csv"]
+__all__ = ["Column", "Kind", "Source", "json_records", "place", "read_table", "typed_columns", "write_csv"]
 
 Source: TypeAlias = str | Path | pl.DataFrame
 
@@ -38,20 +41,15 @@ class Column:
 
 
 def read_table(source: Source, columns: Mapping[str, Column]) -> pl.DataFrame:
-    """The named columns of a CSV, TSV (either may be compressed), Parquet file or frame, typed.
+    """The named columns of a frame, a Parquet file, or CSV, TSV or JSON that may be compressed, typed.
 
     The added column `line` locates each row for `place`.
     """
-    try:
-        cells, lines = _read_text(Path(source), columns) if _is_text(source) else _read_typed(source)  # type: ignore[arg-type]
-    except UnicodeDecodeError:
-        raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or as Parquet.") from None
-    except ExpansionError as error:
-        raise InputError(f"{source}: {error}. If it is a sound table, decompress it first.") from None
-    except (*DAMAGED, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{source} is cut short or corrupt ({error}). Copy or export it again.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror or error}. Check the path.") from None
+    with _reading(source):
+        if isinstance(source, pl.DataFrame) or not _is_text(source):
+            cells, lines = _read_typed(source)
+        else:
+            cells, lines = _read_json(source, columns) or _read_text(Path(source), columns)
 
     found = _match([name for name, _ in cells], columns, source)
     raw = {name: _tidy(cells[found[name]][1], columns[name].kind, source) for name in found}
@@ -67,10 +65,30 @@ def read_table(source: Source, columns: Mapping[str, Column]) -> pl.DataFrame:
     return pl.DataFrame({**table, "line": lines})
 
 
+def json_records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The whole rows of a table that is JSON, each with its `line`. Any other table gives none."""
+    if isinstance(source, pl.DataFrame) or not _is_text(source):
+        return
+    with _reading(source), open_content(Path(source), _ALLOWANCE_BYTES) as content:
+        for line, row in json_rows(content) if is_json(Path(source), content.peek()) else ():  # type: ignore[attr-defined]
+            if not isinstance(row, dict):
+                raise InputError(f"{place(source, line)} is no JSON object. Give one for each row.")
+            yield line, row
+
+
+def typed_columns(source: Source) -> list[str]:
+    """The names in a frame or a Parquet file. Any other table gives none."""
+    if isinstance(source, pl.DataFrame):
+        return source.columns
+    with _reading(source):
+        return [] if _is_text(source) else pl.scan_parquet(Path(source), glob=False).collect_schema().names()
+
+
 def place(source: Source, line: int | None = None) -> str:
     """Where a row of `read_table` came from, in words for a message."""
     name = "the data frame" if isinstance(source, pl.DataFrame) else str(source)
-    return name if line is None else f"{name}, {'line' if _is_text(source) else 'row'} {line}"
+    has_lines = _is_text(source) and ".json" not in Path(name).suffixes[-2:]
+    return name if line is None else f"{name}, {'line' if has_lines else 'row'} {line}"
 
 
 def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
@@ -92,6 +110,26 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
 _Cells: TypeAlias = tuple[list[tuple[str, pl.Series]], pl.Series]
 
 
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or as Parquet.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source}, line {error.lineno}: the JSON is invalid or cut short ({error.msg}). Export it again."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply for a table. Export it again.") from None
+    except ExpansionError as error:
+        raise InputError(f"{source}: {error}. If it is a sound table, decompress it first.") from None
+    except (*DAMAGED, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{source} is cut short or corrupt ({error}). Copy or export it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror or error}. Check the path.") from None
+
+
 def _is_text(source: Source) -> bool:
     return not isinstance(source, pl.DataFrame) and Path(source).suffix.lower() not in (".parquet", ".pq")
 
@@ -99,6 +137,28 @@ def _is_text(source: Source) -> bool:
 def _read_typed(source: Source) -> _Cells:
     frame = source if isinstance(source, pl.DataFrame) else pl.read_parquet(Path(source), glob=False)
     return [(each.name, each) for each in frame], pl.int_range(1, frame.height + 1, eager=True)
+
+
+def _read_json(source: Source, columns: Mapping[str, Column]) -> _Cells | None:
+    """A row may lack a key. Only wanted columns are kept, since others may hold whole conversations."""
+    wanted = {column_key(each) for name, column in columns.items() for each in (name, *column.aliases)}
+    header: dict[str, None] = {}
+    kept: dict[str, list[str | None]] = {}
+    lines: list[int] = []
+    for line, row in json_records(source):
+        if not row.keys() <= header.keys():
+            kept |= {
+                key: [None] * len(lines) for key in row if key not in header and column_key(key) in wanted
+            }
+            header |= dict.fromkeys(row)
+        for key, values in kept.items():
+            value = row.get(key)
+            if not isinstance(value, str):
+                value = None if value is None or value != value else json.dumps(value, ensure_ascii=False)
+            values.append(value)
+        lines.append(line)
+    cells = [(key, pl.Series(kept.get(key, ()), dtype=pl.String)) for key in header]
+    return (cells, pl.Series(lines, dtype=pl.Int64)) if lines else None
 
 
 def _read_text(path: Path, columns: Mapping[str, Column]) -> _Cells:

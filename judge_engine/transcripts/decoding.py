@@ -3,24 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-import msgspec
-
-T = TypeVar("T")
+from judge_engine.io.json_rows import decode as decode
 
 MAX_RECORD_BYTES = 512 << 20
 
 LONG_LISTS = {"samples": "eval", "request_states": "adapter_spec"}
 """Lists that are read an element at a time, each with a key that comes before it in a log."""
-
-
-def decode(data: bytes | str, kind: type[T] | Any = Any) -> T | Any:
-    """JSON as `kind`, with the NaN and the lone surrogates that Python programs write."""
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeEncodeError):
-        return msgspec.convert(json.loads(data if isinstance(data, str) else data.decode()), kind)
 
 
 def check_record_size(size: int) -> None:

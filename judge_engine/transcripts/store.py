@@ -29,7 +29,7 @@ _POOL_BYTES = 48 << 20
 _DOWNLOADS = 16
 """How many objects a process fetches at once."""
 _PARSE_SETTINGS = {"format", "columns", "scorer", "filter", "ignore_fields"}
-_PARSING_CODE = ["io/cells.py", "io/compression.py", "io/delimited.py", "transcripts/**/*.py"]
+_PARSING_CODE = ["io/*.py", "transcripts/**/*.py"]
 
 
 def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[str, Footer]]:

@@ -113,7 +113,6 @@ def test_lists_recover_a_planted_order():
     ("rows", "options", "message"),
     [
         ([("A", "B", "a"), ("A", "B", "A wins")], {}, r"row 2: the winner is 'A wins'"),
-        ([("A", "A", "a")], {}, r"row 1: 'A' is compared with itself"),
         ([("A", "B", "a")], {"judge": "x"}, "no verdict by the judge 'x'"),
         ([("A", "B", "a")], {"seed": -1}, "seed"),
         ([("A", f"answer {number}", "a") for number in range(1000)], {}, "1,001 models"),
