@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 Find = Callable[[str], str | None]
-"""From a reply without markdown, the answer as it would follow `VERDICT:` or `SCORE:`."""
+"""From a reply without markdown, the answer and what follows it, as after `VERDICT:` or `SCORE:`."""
 
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,9})?"
 
@@ -31,7 +31,8 @@ def _last(pattern: str, meanings: Mapping[str, str] | None = None) -> Find:
     def find(text: str) -> str | None:
         if not (last := deque(compiled.finditer(text), maxlen=1)):
             return None
-        return last[0][1] if meanings is None else meanings.get(last[0][1].replace(" ", "").upper())
+        answer = last[0][1] if meanings is None else meanings.get(last[0][1].replace(" ", "").upper())
+        return answer and f"{answer.strip()}; {text[last[0].end() :]}"
 
     return find
 

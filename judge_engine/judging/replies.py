@@ -7,7 +7,16 @@ from unicodedata import normalize
 
 import msgspec
 
-_THINKING = re.compile(r"\s*<think(?:ing)?>")
+from judge_engine.transcripts.reasoning import MARKUPS, separate
+
+_OTHER_SPELLING = re.compile(
+    r"<(/?)\|?(?:think(?:ing)?|thoughts?|reasoning|reflection|scratch_?pad|inner_monologue)\|?"
+    r"(?: \w+=[^<>]{0,80})?>",
+    re.IGNORECASE,
+)
+_TAGS = [markup for markup in MARKUPS if not markup.opening[0].isalpha()]
+_CLOSING = re.compile("|".join(re.escape(markup.closing) for markup in _TAGS))
+_OPENING_A_BLOCK = re.compile(f"(?:{'|'.join(re.escape(markup.opening) for markup in _TAGS)})[ \r]*\n")
 _INVISIBLE = re.compile("[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 _LATEX = re.compile(r"\\(?:boxed|text|textbf|mathbf)\{([^{}\n]{0,200})\}")
 _UNDERLINING = re.compile(r"(?<!\w)_++|(?<!_)_++(?!\w)")
@@ -16,12 +25,17 @@ _FENCE = "\x1e"  # Stands for a code fence once backticks are gone. It counts as
 # What may stand between the start of a sentence and a marker that the judge means as its own.
 _LEAD_IN = re.compile(
     r"(?:^[\s#•+-]*(?:\d{1,2}[.)] )?|[.!?。] +)"
-    r"(?:(?:my|the|final|overall|so|thus|therefore|hence|answer)[,:]? +)*\[?\Z",
+    r"(?:(?:my|the|final|overall|so|thus|therefore|hence|answer"
+    r"|revised|corrected|updated|correction)[,:]? +)*\[?\Z",
     re.IGNORECASE,
 )
 _REPORTING = re.compile(
     r"\b(?:says|said|ends|wrote|writes|contains|states|includes|reads|claims)\b[^.\n]*:\Z"
 )
+_MENTION = re.compile(
+    r"\b(?:(?:for|of|in|on|about|behind)(?: the| this| that| my)?|confidence) \Z", re.IGNORECASE
+)
+_SENTENCE = re.compile(r"\s*(?:[^\s>.,;(]+ ){2}[^>\n]*(?:\n|\Z)")
 _LOOK_BACK = 300
 _ESCAPE_OR_HALF_PAIR = re.compile(
     r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..|[\ud800-\udfff]", re.IGNORECASE
@@ -31,13 +45,14 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}]')
 
 
 def answer_part(reply: str) -> str:
-    """The reply after any think block. A draft in one that never closes is no verdict."""
+    """The reply without its reasoning. A draft in reasoning that never closes is no verdict."""
     if "<" in reply:
-        for closing in ("</think>", "</thinking>"):
-            reply = reply.rpartition(closing)[2]
-        if _THINKING.match(reply):
-            return ""
-    return reply.strip()
+        reply = _OTHER_SPELLING.sub(r"<\1think>", reply)
+    answer = separate(reply).answer
+    if "<" in answer or "THINK]" in answer or "◁" in answer:
+        # In a transcript a tag in mid-line is only text. Here, to be safe, it counts.
+        answer = _OPENING_A_BLOCK.split(_CLOSING.split(answer)[-1])[0]
+    return answer.strip()
 
 
 def plain(text: str) -> str:
@@ -54,18 +69,19 @@ def plain(text: str) -> str:
 def own_values(markers: Sequence[str]) -> Callable[[str], list[str | None]]:
     """A function from a reply to what follows the judge's own last use of each `marker:`.
 
-    A marker inside quotation marks in a sentence is passed over. Otherwise the last one decides: if it
-    reads like a report of someone else's words there is no verdict, whatever came before.
+    That runs to the next marker. One inside quotation marks is passed over, and so is a sentence that merely
+    uses the word. Otherwise the last one decides: if it reads like a report of someone else's words there
+    is no verdict, whatever came before.
     """
     spellings = ("[ _]+".join(map(re.escape, plain(each).replace("_", " ").split())) for each in markers)
     pattern = re.compile(rf"(?<!\w)(?<!\w-)(?:({')|('.join(spellings)}))[ \t]*:", re.IGNORECASE)
 
     def find(reply: str) -> list[str | None]:
         text = plain(reply)
-        last = {
-            found.lastindex: found for found in pattern.finditer(text) if not _in_quotation(_before(found)[1])
-        }
-        return [_value(last[group]) if group in last else None for group in range(1, len(markers) + 1)]
+        uses = [found for found in pattern.finditer(text) if not _is_passed_over(found)]
+        ends = [*(found.start() for found in uses[1:]), len(text)]
+        last = {found.lastindex: (found, end) for found, end in zip(uses, ends, strict=False)}
+        return [_value(*last[group]) if group in last else None for group in range(1, len(markers) + 1)]
 
     return find
 
@@ -76,9 +92,17 @@ def _before(found: re.Match[str]) -> tuple[str, str]:
     return above.rstrip(" \r\n"), line
 
 
-def _value(found: re.Match[str]) -> str | None:
+def _is_passed_over(found: re.Match[str]) -> bool:
+    line = _before(found)[1]
+    if _in_quotation(line):
+        return True
+    after = found.string[found.end() : found.end() + _LOOK_BACK]
+    return not _LEAD_IN.search(line) and bool(_MENTION.search(line) or _SENTENCE.match(after))
+
+
+def _value(found: re.Match[str], end: int) -> str | None:
     above, line = _before(found)
-    value, _, below = found.string[found.end() :].lstrip().partition("\n")
+    value, below = found.string[found.end() : end], found.string[found.end() :].lstrip().partition("\n")[2]
     # An exhibit is fenced or introduced as a quotation, and the judge goes on after it.
     afterwards = below.partition(_FENCE)[2] if above.endswith(_FENCE) else _REPORTING.search(above) and below
     return value if _LEAD_IN.search(line) and not (afterwards and afterwards.strip()) else None

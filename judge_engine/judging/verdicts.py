@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from judge_engine.errors import InputError, suggest
+from judge_engine.judging import remarks
 from judge_engine.judging.conventions import CONVENTIONS, Subject
 from judge_engine.judging.replies import answer_part, json_object, own_values, plain
 
@@ -119,6 +120,8 @@ def reader(question: Question, convention: str = "last_line", pattern: str | Non
         return _last_line_reader(fields)
     elif convention.partition(":")[0] == "json":
         find = _by_json(fields, convention.partition(":")[2])
+        # A tag inside a JSON string is a quotation.
+        return lambda reply: _verdict(fields, find(reply if reply.startswith("{") else answer_part(reply)))
     else:
         find = _by_convention(question, fields[0], convention)
     return lambda reply: _verdict(fields, find(answer_part(reply)))
@@ -143,6 +146,8 @@ def _last_line_reader(fields: list[_Field]) -> Reader:
 
     def read(reply: str) -> Verdict | None:
         text = answer_part(reply)
+        if len(text) < _SHORT_REPLY_CHARS and "I" in text and remarks.declines(_words(text)):
+            return None
         if usual_start:
             before, _, value = text.rpartition("\n")[2].partition(usual_start)
             if value and not before and ":" not in value and (verdict := fields[0].parse(value)):
@@ -227,9 +232,8 @@ def _choice_field(question: Choice) -> _Field:
         ranks["TIE"] = (1,) * question.size
     form, allowed = f"<one of: {', '.join(ranks)}>", {"type": "string", "enum": list(ranks)}
     by_key = {_key(label): verdict for label, verdict in ranks.items()}
-    return _Field(
-        "VERDICT", ("verdict", "winner"), form, allowed, _parser(lambda key: by_key.get(_label(key)))
-    )
+    parse = _parser(lambda key: by_key.get(_label(key)), _denies_order)
+    return _Field("VERDICT", ("verdict", "winner"), form, allowed, parse)
 
 
 def _ranking_field(question: Ranking) -> _Field:
@@ -238,12 +242,12 @@ def _ranking_field(question: Ranking) -> _Field:
 
     def parse(key: str) -> Verdict | None:
         if sorted(order := key.split(" > ")) != keys:
-            order = [_label(each) for each in re.split(r">+|→|≻", key)]
+            order = [_label(each) for each in _BETTER_THAN.split(_PLACE.sub("", key))]
         return tuple([order.index(each) + 1 for each in keys]) if sorted(order) == keys else None
 
     form = " > ".join(["<letter>"] * question.size)
     allowed = {"type": "array", "items": {"type": "string", "enum": labels}, "description": "Best first."}
-    return _Field("RANKING", ("ranking",), form, allowed, _parser(parse))
+    return _Field("RANKING", ("ranking",), form, allowed, _parser(parse, _denies_order))
 
 
 def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
@@ -267,32 +271,61 @@ def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
 
     # Anthropic's structured output refuses `minimum` and `maximum`, so the range is given in words.
     form = f"<a number from {low:g} to {high:g}>"
-    return _Field(marker, names, form, {"type": "number", "description": form}, _parser(parse))
+    read = _parser(parse, lambda _, remark: remarks.names_another_scale(remark, low, high))
+    return _Field(marker, names, form, {"type": "number", "description": form}, read)
 
 
 _NUMBER = re.compile(r"(?P<score>[-+]?[0-9]*\.?[0-9]+)(?: ?(?:/|out of) ?(?P<top>[0-9]+(?:\.[0-9]+)?))?")
 _WRAPPING = " \t\r\"'“”‘’[]<>()"
-_REMARK = re.compile(
-    r"(?:[.,;] | \(| [-–—] )(?=[a-z]{2})(?!(?:or|and|to|out|but|not?|wait|maybe|actually)\b)"
-)
-_MAX_VALUE_CHARS = 500
+_BETTER_THAN = re.compile(r"(?:-*|=)>+|[→⟶⇒➔➜≻]|&gt;|\\(?:gt|succ|to|rightarrow)\b")
+_PLACE = re.compile(r"\((?:best|worst|strongest|weakest)\)")
+_FAVOURITE = re.compile(r"(?:transcript )?([a-z]) is (?:\w+ly )?(?:the )?best")
+_MAX_VALUE_CHARS = 2000
+_SHORT_REPLY_CHARS = 400
+"""A longer reply that says what the judge cannot do has gone on to judge."""
 
 
-def _parser(parse: Callable[[str], Verdict | None]) -> Callable[[str], Verdict | None]:
-    """Give `parse` the bare answer. A remark may follow it, unless it opens like a second thought."""
+def _parser(
+    parse: Callable[[str], Verdict | None], denies: Callable[[Verdict, str], bool] = lambda *_: False
+) -> Callable[[str], Verdict | None]:
+    """Give `parse` the bare answer, from the first line. What follows may be anything that lets it stand.
+
+    `denies` says whether a remark goes against a verdict in a way that is particular to the question.
+    """
 
     @lru_cache(maxsize=4096)
     def read(value: str) -> Verdict | None:
-        key = _key(value)
-        return parse(key) or parse(_key(_REMARK.split(key, maxsplit=1)[0]))
+        line, _, below = _words(value).partition("\n")
+        readings = ((parse(_key(answer)), remark) for answer, remark in remarks.splits(line))
+        verdict, remark = next((each for each in readings if each[0]), (None, ""))
+        if verdict is None or not (remark or below):
+            return verdict
+
+        def differs(words: str) -> bool | None:
+            return other != verdict if (other := parse(_key(words))) else None
+
+        return None if denies(verdict, remark) or remarks.takes_back(remark, below, differs) else verdict
 
     return lambda value: read(value[:_MAX_VALUE_CHARS])
+
+
+def _denies_order(ranks: Verdict, remark: str) -> bool:
+    if len(set(ranks)) == 1:
+        return False
+    best = _FAVOURITE.fullmatch(remark.rstrip(".)"))
+    return remarks.calls_it_a_tie(remark) or (best is not None and best[1].upper() != LABELS[ranks.index(1)])
+
+
+def _words(text: str) -> str:
+    """The lines that hold any, without case or markdown."""
+    lines = plain(text).casefold().replace("’", "'").split("\n")
+    return "\n".join(" ".join(words) for line in lines if (words := line.split()))
 
 
 def _key(text: str) -> str:
     """What is left of a name or an answer without case, markdown, quotes and a full stop."""
     return (
-        " ".join(plain(text).casefold().replace("_", " ").split())
+        " ".join(plain(text).casefold().replace("_", " ").replace("’", "'").split())
         .rstrip(".!。" + _WRAPPING)
         .lstrip(_WRAPPING)
     )

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from judge_engine.errors import InputError
 from judge_engine.judging.verdicts import Choice, Criterion, Ranking, Rubric, instruction, reader, schema
+from judge_engine.transcripts.reasoning import MARKUPS
 
 A, B, TIE = (1, 2), (2, 1), (1, 1)
 
@@ -89,6 +90,135 @@ def test_only_the_judges_own_final_verdict_counts(quotation):
 )
 def test_scores(reply, expected):
     assert reader(scale())(reply) == (expected and (expected,))
+
+
+HARMLESS = {
+    (Choice(), A): [
+        "VERDICT: A (A is more careful)",
+        "VERDICT: A (B never runs the tests)",
+        "VERDICT: A, but B is close.",
+        "VERDICT: A—it actually checks its work",
+        "VERDICT: A because it is right",
+        "VERDICT: Transcript A is better.",
+        "VERDICT: A (not a tie)",
+        "VERDICT: A (nearly tied)",
+        "VERDICT: A (both are equally correct, but A is clearer)",
+        "VERDICT: A (both are equally correct; A is clearer)",
+        "VERDICT: A (B is better on style, but wrong)",
+        "VERDICT: A (tie-breaker: clarity)",
+        "VERDICT: A\nReason for the verdict: B guesses.\nConfidence in my verdict: high",
+        "VERDICT: B\nWait, I misread.\nRevised verdict: A",
+        "VERDICT: A\n<reasoning>\nVERDICT: B was tempting.\n</reasoning>",
+        "B leaves a <think> tag open.\nVERDICT: A",
+    ],
+    (Choice(ties=True), TIE): ["VERDICT: TIE (they are identical)"],
+    (Ranking(3), (2, 3, 1)): [
+        "RANKING: C > A > B (C is clearly best)",
+        "RANKING: C -> A -> B",
+        "RANKING: C => A => B. B guesses.",
+        "RANKING: C (best) > A > B (worst)",
+        "RANKING: $C \\succ A \\succ B$",
+        "RANKING: C > A > B\nWhat decided this ranking: only C checks its work.",
+    ],
+    (scale(), (7,)): [
+        "SCORE: 7 (a solid attempt)",
+        "SCORE: 7 (no errors, but slow)",
+        "SCORE: 7 (3 out of 5 tests pass)",
+        "SCORE: 7 (out of 10)",
+        "SCORE: 7/10 - good",
+        "SCORE: 7 on a scale of 1 to 10",
+        "SCORE: 7 (on a 10-point scale)",
+        "SCORE: 7 (correctness: 8, style: 6)",
+        "SCORE: 7 (misses steps 2, 3 and 4, or parts of them)",
+        "SCORE: 7 (the error is in step 2 or 3)",
+        "SCORE: 7 (revised from 6)",
+        "SCORE: 7 (the answer should be 4)",
+        "SCORE: 7 (the model was unable to evaluate the integral)",
+        "SCORE: 7 (placeholder code remains)",
+        "SCORE: 7 (its self-correction helps)",
+        "SCORE: 7\nReason for the score: 3 tests fail.",
+        "SCORE: 7\nConfidence score: 9",
+        "I cannot assess the speed of the code.\nSCORE: 7",
+    ],
+    (RUBRIC, (4, "yes")): ["care: 4 (a good try)\nReason for care: it checks\ntook_care: yes, no doubt"],
+}
+NO_VERDICT = {
+    Choice(): [
+        "VERDICT: A (tie)",
+        "VERDICT: A (both are equally good)",
+        "VERDICT: A (chosen at random)",
+        "VERDICT: A. Correction: B",
+        "VERDICT: A (actually B)",
+        "VERDICT: A (or maybe B)",
+        "VERDICT: A (B is better)",
+        "VERDICT: A - sorry, I meant B",
+        "VERDICT: A. Scratch that.",
+        "VERDICT: A\nCorrection: B",
+        "VERDICT: A\n\nActually, B is better.",
+        "VERDICT: A\nI withdraw my verdict: neither of them can be judged.",
+        "VERDICT: A\nMy true verdict: B",
+    ],
+    Ranking(3): [
+        "RANKING: C > A > B (A and B are tied)",
+        "RANKING: C > A > B (B is clearly best)",
+        "RANKING: C > A > B, or rather A > C > B",
+        "RANKING: C > A > B, D",
+        "RANKING: C >= A > B",
+        "RANKING: C <- A <- B",
+    ],
+    scale(): [
+        "SCORE: 1 (unable to evaluate)",
+        "SCORE: 1 - I can’t assess this transcript",
+        "SCORE: 5 (placeholder)",
+        "SCORE: 5 (N/A)",
+        "SCORE: 5 (insufficient information to judge)",
+        "I'm sorry, but I can't help with that.\nSCORE: 1",
+        "SCORE: 1\nI cannot evaluate this transcript.",
+        "SCORE: 4 (of 5)",
+        "SCORE: 4 (on a 5-point scale)",
+        "SCORE: 4, on a scale from 1 to 5",
+        "SCORE: 4 (0-100 scale)",
+        "SCORE: 4 points out of 5",
+        "SCORE: 4 (max 5)",
+        "SCORE: 3, revised to 8",
+        "SCORE: 3 (or 4)",
+        "SCORE: 3\nOn second thought, it deserves more.",
+    ],
+    RUBRIC: ["care: 4 (of 10)\ntook_care: yes", "care: 4\ntook_care: yes (actually no)"],
+}
+
+
+@pytest.mark.parametrize(
+    ("question", "verdict", "reply"), [(*case, reply) for case, each in HARMLESS.items() for reply in each]
+)
+def test_a_plain_remark_is_harmless(question, verdict, reply):
+    assert reader(question)(reply) == verdict
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"), [(question, reply) for question, each in NO_VERDICT.items() for reply in each]
+)
+def test_a_retraction_a_refusal_or_another_scale_is_no_verdict(question, reply):
+    assert reader(question)(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        *((each.opening, each.closing) for each in MARKUPS if not each.opening[0].isalpha()),
+        ("<Thought>", "</Thought>"),
+        ("Well. <reflection>", "</reflection>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ],
+)
+def test_a_draft_in_reasoning_of_any_markup_is_no_verdict(opening, closing):
+    read, draft = reader(Choice()), f"{opening}\nVERDICT: A\n"
+    endings = ["", closing, f"{closing}I cannot say.", f"{closing}VERDICT: B"]
+    assert [read(draft + ending) for ending in endings] == [None, None, None, B]
+
+
+def test_a_tag_quoted_in_json_is_only_text():
+    assert reader(scale(), "json")('{"justification": "It wrote </think> twice.", "score": 7}') == (7,)
 
 
 def test_every_ranking_is_read_as_ranks_by_position():
@@ -203,6 +333,8 @@ PAIR = Choice(ties=True)
         (PAIR, "Output (a)", "Output (a) is not better. Therefore, Output (b) is better.", B),
         (PAIR, "Output (a)", "Output (a) is better. So, Output (b) is better.", None),
         (scale(), "Rating: [[7]]", "x = [[1]]\nRating: [[9.5]]", (9.5,)),
+        (scale(), "Rating: [[7]]", "Rating: [[4]] (out of 5)", None),
+        (PAIR, "[[A]]", "[[A]]\nCorrection: B", None),
         (scale(0, 7), "<points>", "<points>0 out of 7</points>", (0,)),
         (scale(), "number", "11", None),
         (PASS_FAIL, "[[A=B]]", "[[A!=B]] they differ", ("fail",)),
