@@ -1,8 +1,9 @@
 """How fast logs are indexed and loaded, and in how much memory.
 
-    python benchmarks/logs.py [--megabytes 50 500] [--inspect PYTHON_WITH_INSPECT_AI] [PATH...]
+    python benchmarks/logs.py [--megabytes 50 500] [--inspect PYTHON_WITH_INSPECT_AI] [--s3 URL] [PATH...]
 
-Each measurement runs in a process of its own, with an empty index.
+Each measurement runs in a process of its own, with an empty index. `--s3` names an S3 server on loopback that
+takes any credentials, such as SeaweedFS or moto, and needs `--inspect`.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 OURS = """
@@ -27,6 +29,26 @@ INSPECT = """
 from inspect_ai.log import read_eval_log
 def work():
     return sum(len(read_eval_log(path, resolve_attachments=True).samples) for path in sys.argv[1:])
+"""
+OURS_S3 = "import s3fs" + OURS
+INSPECT_S3 = """
+from concurrent.futures import ThreadPoolExecutor
+from inspect_ai.log import list_eval_logs, read_eval_log
+def work():
+    with ThreadPoolExecutor({threads}) as pool:
+        logs = list_eval_logs(sys.argv[1])
+        return sum(pool.map(lambda log: len(read_eval_log(log, resolve_attachments=True).samples), logs))
+"""
+DOWNLOADS = """
+import judge_engine, s3fs
+calls, call = [], s3fs.S3FileSystem._call_s3
+def counted(self, method, *arguments, **options):
+    calls.append(method)
+    return call(self, method, *arguments, **options)
+s3fs.S3FileSystem._call_s3 = counted
+def work():
+    judge_engine.describe(sys.argv[1])
+    return calls.count("get_object")
 """
 LOADING = """
 import random
@@ -59,12 +81,13 @@ def answer(messages, *_):
     output = ModelOutput.from_content("mockllm", f"As for {messages[-1].text} " * 100)
     output.usage = ModelUsage()
     return output
-task = Task([Sample(f"question {n}, in full", target="7") for n in range(100)], scorer=includes(), epochs=5)
+samples = [Sample(f"question {n}, in full", target="7") for n in range(int(sys.argv[2]))]
+task = Task(samples, scorer=includes(), epochs=5)
 eval(task, model=get_model("mockllm/model", custom_outputs=answer), log_dir=sys.argv[1], display="none")
 """
 
 
-def measure(setup: str, paths: list[Path], home: Path, python: str = sys.executable) -> list[float]:
+def measure(setup: str, paths: Sequence[Path | str], home: Path, python: str = sys.executable) -> list[float]:
     """Attempts, wall seconds, CPU seconds, and the peak megabytes of the process and its largest worker."""
     command = [python, "-c", HARNESS.format(setup=setup), *map(str, paths)]
     done = subprocess.run(
@@ -103,7 +126,7 @@ def index(name: str, paths: list[Path], home: Path) -> None:
 
 
 def against_inspect(python: str, folder: Path) -> None:
-    subprocess.run([python, "-c", WRITE_EVAL, folder / "eval"], check=True)
+    subprocess.run([python, "-c", WRITE_EVAL, folder / "eval", "100"], check=True)
     logs = list((folder / "eval").iterdir())
     ratios = []
     for turn in range(5):
@@ -116,12 +139,47 @@ def against_inspect(python: str, folder: Path) -> None:
     )
 
 
+def in_a_bucket(python: str, endpoint: str, folder: Path, count: int = 1000) -> None:
+    """Copies of one real log of ten samples, which each reader must download and parse in full."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ENDPOINT_URL=endpoint,
+        AWS_ACCESS_KEY_ID="dummy",
+        AWS_SECRET_ACCESS_KEY="dummy",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    )
+    import s3fs
+
+    subprocess.run([python, "-c", WRITE_EVAL, folder / "small", "2"], check=True)
+    [log] = (folder / "small").iterdir()
+    storage, url = s3fs.S3FileSystem(), "s3://benchmark/logs"
+    storage.mkdirs(url, exist_ok=True)
+    storage.pipe({f"{url}/{number}/{log.name}": log.read_bytes() for number in range(count)})
+    _, wall, cpu, *_ = measure(OURS_S3, [url], folder)
+    print(f"{count:,} logs of {log.stat().st_size / 1e3:.0f} KB in S3: {wall:.1f} s ({cpu:.1f} s CPU)")
+    downloads, again, *_ = measure(DOWNLOADS, [url], folder)
+    print(f"A second describe: {again:.1f} s, {downloads} downloads")
+    for threads in (1, 16):
+        samples, their_wall, their_cpu, *_ = measure(
+            INSPECT_S3.format(threads=threads), [url], folder, python
+        )
+        assert samples == 10 * count
+        print(
+            f"Inspect, {threads} at once: {their_wall / wall:.1f}× the time, {their_cpu / cpu:.1f}× the CPU"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, help="logs of your own to index")
     parser.add_argument("--megabytes", nargs="*", type=int, default=[50, 500])
     parser.add_argument("--files", type=int, default=10_000, help="how many one-line logs to index")
     parser.add_argument("--inspect", help="a Python that has inspect-ai installed")
+    parser.add_argument("--s3", help="the address of an S3 server on loopback")
     options = parser.parse_args()
     cases = [(f"{size} MB", 20, size * 250 // 20) for size in options.megabytes]
     cases += [(f"{options.files:,} files", options.files, 1)] if options.files else []
@@ -136,7 +194,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for path in options.paths:
             index(path.name, [path], Path(folder))
-        if options.inspect:
+        if options.s3:
+            in_a_bucket(options.inspect, options.s3, Path(folder))
+        elif options.inspect:
             against_inspect(options.inspect, Path(folder))
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from judge_engine.errors import InputError
 from judge_engine.transcripts.readers import promptfoo
+from judge_engine.transcripts.readers.entry import brief
 
 Record = dict[str, Any]
 
@@ -112,7 +113,9 @@ def _promptfoo(records: Iterable[Record], notes: list[str]) -> Iterator[Judgment
     has_prompts = len({promptfoo.prompt_label(result) for result in results}) > 1
     comparisons = defaultdict(list)
     for result in results:
-        name = promptfoo.provider(result) + (f" (prompt={promptfoo.prompt_label(result)})" * has_prompts)
+        name = promptfoo.provider(result) + (
+            f" (prompt={brief(promptfoo.prompt_label(result))})" * has_prompts
+        )
         for number, (kind, chosen) in enumerate(promptfoo.comparisons(result)):
             key = kind, promptfoo.item_id(result), result.get("testIdx"), number
             comparisons[key].append((name, chosen, promptfoo.has_errored(result)))

@@ -1,4 +1,4 @@
-"""Batch files, MT-Bench, Arena-Hard and promptfoo."""
+"""Batch files, MT-Bench, Arena-Hard, AlpacaEval, promptfoo, ShareGPT and Alpaca."""
 
 import pytest
 from logs import chat, noted, outline, read, write
@@ -143,3 +143,46 @@ def test_columns_make_a_table_of_any_file(tmp_path):
         write(tmp_path / "a.jsonl", row), columns={"prompt": "asked", "response": "choices.0.turns.0"}
     )
     assert outline(corpus) == ["user 2 + 2?", "assistant 4"]
+
+
+def test_alpaca_rows_are_items_by_their_instruction_and_input(tmp_path):
+    given = [("Name a prime.", ""), ("Name a river.", ""), ("Translate.", "good night")]
+    rows = [{"instruction": task, "input": text, "output": "So."} for task, text in given]
+    corpus = read(write(tmp_path / "alpaca.json", rows))
+    assert corpus.index["item_id"].n_unique() == 3
+    asked = {outline(corpus, row)[0] for row in range(3)}
+    assert asked == {"user Name a prime.", "user Name a river.", "user Translate.\n\ngood night"}
+
+
+def test_alpaca_eval_outputs_line_up_whether_or_not_they_name_a_dataset(tmp_path):
+    row = {"instruction": "Double 21.", "output": "It is 42."}
+    write(tmp_path / "a/model_outputs.json", [row | {"generator": "alder", "dataset": "koala"}])
+    write(tmp_path / "b/model_outputs.json", [row | {"generator": "birch"}])
+    corpus = read(tmp_path)
+    assert (list(corpus.index["model"]), corpus.index.n_unique(["benchmark", "item_id"])) == (
+        ["alder", "birch"],
+        1,
+    )
+    assert outline(corpus) == ["user Double 21.", "assistant It is 42."]
+
+
+HUMAN, GOOD, BAD = {"from": "human", "value": "Why?"}, *({"from": "gpt", "value": v} for v in ("So.", "No."))
+
+
+def test_sharegpt(tmp_path):
+    corpus = read(write(tmp_path / "a.json", [{"conversations": [HUMAN, GOOD], "system": "Be brief."}]))
+    assert outline(corpus) == ["system Be brief.", "user Why?", "assistant So."]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"conversations": [HUMAN], "chosen": GOOD, "rejected": BAD},
+        {"instruction": "Why?", "input": "", "chosen": "So.", "rejected": "No."},
+        {"prompt": "Why?", "chosen": chat("Why?", "So."), "rejected": chat("Why?", "No.")},
+    ],
+)
+def test_a_preference_is_two_models_answers(tmp_path, row):
+    corpus = read(write(tmp_path / "a.jsonl", row))
+    assert list(corpus.index["model"]) == ["chosen", "rejected"]
+    assert [outline(corpus, n) for n in (0, 1)] == [["user Why?", f"assistant {v}"] for v in ("So.", "No.")]

@@ -5,6 +5,7 @@ from typing import Any
 
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.messages import Turn, as_text, is_message
+from judge_engine.transcripts.readers.responses import replies
 
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
 _PROMPTS = ("messages", "input", "contents", "prompt")
@@ -48,19 +49,15 @@ def received(payload: Any) -> list[Turn]:
     match response := parsed(payload):
         case None | "" | []:
             return []
-        case {"choices": [{"message": dict(turn)}, *_]} | {"candidates": [{"content": dict(turn)}, *_]}:
-            return [{"role": "assistant"} | turn]
-        case {"choices": [{"text": str(text)}, *_], "model": _}:
-            return [{"role": "assistant", "content": text}]
+        case dict() if is_conversation(turns := replies(response)):
+            return list(turns)
         case {"object": "response", "output": list(items)}:
             return items
         case {"generations": [[{"message": dict(turn)}, *_], *_]}:
             return [turn]
         case {"generations": [[{"text": str(text)}, *_], *_]}:
             return [{"role": "assistant", "content": text}]
-        case {"message": {"role": _} as turn} | {"content": {"role": _} as turn}:
-            return [turn]
-        case [{"message": {"role": _} as turn}, *_]:
+        case {"content": {"role": _} as turn} | [{"message": {"role": _} as turn}, *_]:
             return [turn]
         case dict() if _is_reply(response):
             return [response]

@@ -23,6 +23,7 @@ from judge_engine.transcripts.messages import (
     with_hidden_reasoning,
 )
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_error, is_missing
+from judge_engine.transcripts.readers.fine_tuning import plain_rows
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.readers.rows import NO_TRANSCRIPTS, has_rows, read_rows
 from judge_engine.transcripts.records import Message, Transcript
@@ -65,6 +66,7 @@ def recognise(source: Source, settings: ReadSettings) -> bool:
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
     given = settings.columns.model_dump(exclude_none=True)
     rows = read_rows(source, USUAL_NAMES | {name: (column,) for name, column in given.items()})
+    rows = rows if given.keys() & {"messages", "response"} else plain_rows(rows)
     first = next(rows, None)
     if isinstance(first, dict) and "role" in first and "messages" not in first:
         first = [first, *rows]  # The whole file is one conversation.
