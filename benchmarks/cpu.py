@@ -2,7 +2,7 @@
 
     python benchmarks/cpu.py [SHAPE ...] [--sizes A B] [--repeats 3] [--inspect PYTHON] [--curator PYTHON]
 
-A cold run starts with no index, docket or cache. A cached one writes a new run folder from all three.
+A cold run starts with no index or cache. A cached one writes a new run folder from both.
 Each peer is given as the Python of an environment that has it.
 """
 

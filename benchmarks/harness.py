@@ -106,8 +106,7 @@ class Study:
         shape, random = self.shape, Random(0)
         self.items = -(-self.judgments // shape.per_item)
         self.folder.mkdir(parents=True)
-        for kept in ("index", "dockets"):
-            shutil.rmtree(Path(_HOME.name, kept), ignore_errors=True)
+        shutil.rmtree(Path(_HOME.name, "index"), ignore_errors=True)
         text = _TEXT * (shape.chars // len(_TEXT) + 2)
         with (self.folder / "logs.jsonl").open("w") as logs:
             for model, item in ((m, i) for m in range(shape.models) for i in range(self.items)):

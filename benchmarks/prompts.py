@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 import judge_engine
-from judge_engine.judging.forms import capability_form
+from judge_engine.judging.prompts import capability_prompt
 
 CORPORA = {"maths": "zeroeval-maths", "agents": "agentdojo-utility"}
 COUNTS = {"pairwise": 6, "listwise": 6, "absolute": 20}
@@ -91,7 +91,7 @@ def score(folder):
     rows = json.loads((folder / "key.json").read_text())
     for row in rows:
         reply = (folder / row["path"]).with_suffix(".reply").read_text()
-        row["verdict"] = capability_form(row["kind"], correct_only=True).reader(len(row["theta"]))(reply)
+        row["verdict"] = capability_prompt(row["kind"], correct_only=True).reader(len(row["theta"]))(reply)
     read = [row for row in rows if row["verdict"]]
     print(f"readable: {len(read)} of {len(rows)}")
     for domain, kind, version in sorted({(row["domain"], row["kind"], row["version"]) for row in read}):

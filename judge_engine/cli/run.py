@@ -61,7 +61,7 @@ def run(
     if planned.hosts and not yes:
         question = "Send these calls?"
         if pilot:
-            calls = min(pilot * len(planned.estimates), planned.calls)
+            calls = min(pilot * len({line.judge for line in planned.lines}), planned.calls)
             cost = planned.cost_usd and planned.cost_usd * calls / planned.calls
             question = f"Send only a pilot of up to {calls:,} calls? Cost: {dollars(cost)}."
         tell(f"{question} [y/N]")

@@ -13,6 +13,7 @@ from judge_engine.config.study import Study
 from judge_engine.errors import InputError, suggest
 
 _Value = TypeVar("_Value")
+_Table = TypeVar("_Table", bound=BaseModel)
 
 
 def load_study(source: str | Path | Mapping[str, Any] | Study, **changes: Mapping[str, Any]) -> Study:
@@ -30,16 +31,21 @@ def load_study(source: str | Path | Mapping[str, Any] | Study, **changes: Mappin
     for name, keys in changes.items():
         given = tables.get(name, {})
         tables = {**tables, name: {**given, **keys} if isinstance(given, Mapping) else given}
-    try:
-        study = _anchored(Study.model_validate(tables), folder.absolute())
-    except ValidationError as error:
-        # A value that fits no member of a union is reported once for each; the first says enough.
-        faults = {_key(fault["loc"])[0]: _explain(fault) for fault in reversed(error.errors())}
-        raise InputError("\n".join(f"{place}: {fault}" for fault in reversed(faults.values()))) from None
+    study = _anchored(validated(Study, tables, place), folder.absolute())
     if "://" in study.run.cache:
         return study
     cache = str(_anchored(Path(study.run.cache), folder.absolute()))
     return study.model_copy(update={"run": study.run.model_copy(update={"cache": cache})})
+
+
+def validated(table: type[_Table], given: object, place: str) -> _Table:
+    """The settings, or an error that names each wrong key."""
+    try:
+        return table.model_validate(given)
+    except ValidationError as error:
+        # A value that fits no member of a union is reported once for each; the first says enough.
+        faults = {_key(table, fault["loc"])[0]: _explain(table, fault) for fault in reversed(error.errors())}
+        raise InputError("\n".join(f"{place}: {fault}" for fault in reversed(faults.values()))) from None
 
 
 def tables_of(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -88,9 +94,8 @@ def _anchored(value: _Value, folder: Path) -> _Value:
     return made  # type: ignore[no-any-return]
 
 
-def _key(location: Sequence[str | int]) -> tuple[str, type[BaseModel]]:
+def _key(table: type[BaseModel], location: Sequence[str | int]) -> tuple[str, type[BaseModel]]:
     """A key's dotted name, and the class of the table that holds it."""
-    table: type[BaseModel] = Study
     names: list[str] = []
     steps = iter(map(str, location))
     for name in steps:
@@ -104,11 +109,11 @@ def _key(location: Sequence[str | int]) -> tuple[str, type[BaseModel]]:
     return ".".join(names), table
 
 
-def _explain(fault: ErrorDetails) -> str:
-    key, table = _key(fault["loc"])
+def _explain(root: type[BaseModel], fault: ErrorDetails) -> str:
+    key, table = _key(root, fault["loc"])
     name = key.rpartition(".")[2]
     if fault["type"] == "extra_forbidden":
-        for home, field in Study.model_fields.items():
+        for home, field in Study.model_fields.items() if root is Study else ():
             if any(name in each.model_fields for each in tables_of(field.annotation)):
                 return f"unknown key `{key}`. It belongs under [{home}{'.NAME' * (home == 'judges')}]."
         return f"unknown key `{key}`. {suggest(name, table.model_fields)}"

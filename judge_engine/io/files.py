@@ -13,8 +13,8 @@ import platformdirs
 
 from judge_engine.errors import InputError
 
-INDEX, DOCKETS = "index", "dockets"
-"""The parts of the home folder that hold users' text."""
+INDEX = "index"
+"""The part of the home folder that holds users' text."""
 
 _PACKAGE = Path(__file__).parents[1]
 _MODIFIED_AT_IMPORT = {file: file.stat().st_mtime_ns for file in _PACKAGE.rglob("*.py")}

@@ -1,1 +1,1 @@
-"""Who is compared with whom, what the judge is shown, and how its reply is read."""
+"""What judges are asked, in which rounds, and how their replies become judgments."""

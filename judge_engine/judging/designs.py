@@ -10,7 +10,7 @@ from hashlib import sha256
 from math import ceil
 from typing import Protocol
 
-Lineup = tuple[str, ...]
+Group = tuple[str, ...]
 """Models, in the order in which their transcripts are shown."""
 
 Fits = Callable[[Sequence[str]], bool]
@@ -18,7 +18,7 @@ Fits = Callable[[Sequence[str]], bool]
 
 
 class Design(Protocol):
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         """The groups for the next item, given the models that have a transcript, in random order."""
 
 
@@ -29,14 +29,14 @@ def shuffled(models: Collection[str], *seed: object) -> list[str]:
 
 
 class Singles:
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         return [(model,) for model in models]
 
 
 class Ring:
     """Each model meets its two neighbours, once in each position: connected and balanced on every item."""
 
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         return list(zip(models, [*models[1:], models[0]], strict=True)) if len(models) > 1 else []
 
 
@@ -46,7 +46,7 @@ class AllPairs:
     def __init__(self, anchors: Collection[str]) -> None:
         self._anchors = set(anchors)
 
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         anchors = [model for model in models if model in self._anchors]
         return [
             (first, second)
@@ -65,7 +65,7 @@ class Lists:
         self._leader: dict[str, str] = {}
         self._linked: set[str] = set()
 
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         if len(models) < 2:
             return []
         lists = [
@@ -108,24 +108,24 @@ class Newcomers:
         self._complete = complete
         self._seats = _Seats()
 
-    def lineups(self, models: Sequence[str], fits: Fits) -> list[Lineup]:
+    def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         new = [model for model in models if model in self._newcomers]
         references = [model for model in models if model in self._references]
         if self._size == 1:
             return [(model,) for model in new]
-        lineups: list[Lineup] = []
+        groups: list[Group] = []
         for turn, model in enumerate(new if references else []):
             start = turn * (self._size - 1) % len(references)
             rivals = references[start:] + references[:start]
             if self._size == 2:
                 rivals = rivals if self._complete else rivals[:1]
-                lineups += [pair for rival in rivals for pair in ((model, rival), (rival, model))]
+                groups += [pair for rival in rivals for pair in ((model, rival), (rival, model))]
             else:
                 group = [model, *rivals[: self._size - 1]]
                 while len(group) > 2 and not fits(group):
                     group.pop()
-                lineups.append(self._seats.assign(group))
-        return lineups
+                groups.append(self._seats.assign(group))
+        return groups
 
 
 class _Seats:
@@ -135,14 +135,14 @@ class _Seats:
         self._lean: defaultdict[str, float] = defaultdict(float)
         self._firsts: Counter[str] = Counter()
 
-    def assign(self, group: Sequence[str]) -> Lineup:
+    def assign(self, group: Sequence[str]) -> Group:
         latest_first = sorted(group, key=lambda model: -self._lean[model])
         first = min(latest_first[: ceil(len(group) / 2)], key=self._firsts.__getitem__)
-        lineup = (first, *(model for model in latest_first if model != first))
+        seated = (first, *(model for model in latest_first if model != first))
         self._firsts[first] += 1
-        for position, model in enumerate(lineup):
-            self._lean[model] += position / (len(lineup) - 1) - 0.5
-        return lineup
+        for position, model in enumerate(seated):
+            self._lean[model] += position / (len(seated) - 1) - 0.5
+        return seated
 
 
 def _deal(models: Sequence[str], hands: int) -> list[Sequence[str]]:

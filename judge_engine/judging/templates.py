@@ -1,13 +1,11 @@
 """Prompt templates. Their `{placeholders}` are filled once, so users' text is never read as a template."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.resources import files
 from string import ascii_uppercase
 
 from judge_engine.errors import InputError, suggest
-
-_PLACEHOLDER = re.compile(r"\\(\{)|\{\{\s*([A-Za-z_][\w.]*)\s*\}\}|\{([A-Za-z_][\w.]*)\}")
 
 _VALUES = ("task", "target", "count", "outcomes", "format")
 _TRANSCRIPTS = ("transcripts", "transcript", "transcript_a", "transcript_b")
@@ -29,7 +27,7 @@ def built_in(name: str) -> str:
 
 def shows_transcript(text: str) -> bool:
     """Whether `text` is a whole template, rather than a question to put into one."""
-    return any(name in _TRANSCRIPTS for name in _split(text)[1])
+    return any(name in _TRANSCRIPTS for name in split(text)[1])
 
 
 class Template:
@@ -38,7 +36,7 @@ class Template:
     def __init__(self, text: str, place: str) -> None:
         self.text = text
         self.place = place
-        self._literals, self.placeholders = _split(text)
+        self._literals, self.placeholders = split(text)
         for name in self.placeholders:
             if name not in _VALUES + _TRANSCRIPTS and not name.startswith("metadata."):
                 raise InputError(
@@ -70,14 +68,19 @@ class Template:
         return stretches
 
 
-def _split(text: str) -> tuple[list[str], list[str]]:
-    """The literal stretches of a template, and the placeholders between them."""
+def split(text: str, own: Collection[str] | None = None) -> tuple[list[str], list[str]]:
+    """The literal stretches of a template, and the placeholders between them.
+
+    `own` are names to look for in place of ours, whatever characters they hold.
+    """
+    word = "|".join([*map(re.escape, filter(None, own or ())), r"[A-Za-z_][\w.]*"])
+    placeholder = re.compile(rf"\\(\{{)|\{{\{{\s*({word})\s*\}}\}}|\{{({word})\}}")
     literals, names, end = [""], [], 0
-    for found in _PLACEHOLDER.finditer(text):
+    for found in placeholder.finditer(text):
         literals[-1] += text[end : found.start()] + (found[1] or "")
         end = found.end()
         if name := found[2] or found[3]:
-            names.append(_ALIASES.get(name, name))
+            names.append(_ALIASES.get(name, name) if own is None else name)
             literals.append("")
     literals[-1] += text[end:]
     return literals, names

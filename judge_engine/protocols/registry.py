@@ -1,6 +1,6 @@
 """The protocols by name, and the one way to run them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -17,6 +17,8 @@ from judge_engine.stats.threads import one_thread
 from judge_engine.tasks.task import Task
 
 Need = Literal["outcomes", "pairwise", "listwise", "absolute", "features", "embeddings", "any"]
+JUDGED: tuple[Need, ...] = ("listwise", "pairwise", "absolute")
+"""The kinds of evidence that a judge gives."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,15 @@ PROTOCOLS = {
     "pairwise_pinned": Protocol(paper.pairwise_pinned, "pairwise"),
     "combined": Protocol(combined.combined, "any"),
 }
+
+
+def judged_kinds(protocols: Collection[str]) -> list[str]:
+    """The kinds of judgment that these protocols need."""
+    return [kind for kind in JUDGED if any(PROTOCOLS[name].needs == kind for name in protocols)]
+
+
+def comparing_kinds(protocols: Collection[str]) -> list[str]:
+    return [kind for kind in judged_kinds(protocols) if kind in ("listwise", "pairwise")]
 
 
 def register_protocol(name: str, protocol: Protocol) -> None:

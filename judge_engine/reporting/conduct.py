@@ -10,7 +10,6 @@ from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import Column, Links, Section, chart, fold, section, table, terms
 from judge_engine.reporting.wording import count, dollars, listed, without_folders
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import ERROR_MODEL, NOT_COMPUTED, SKIPPED_FILE
 
 _TOKENS = {
     "input_tokens": "Input",
@@ -38,8 +37,6 @@ _SHOWN_SETTINGS = {
         "self_judgments",
     ),
 }
-_SAID_OTHERWISE = (NOT_COMPUTED, ERROR_MODEL, SKIPPED_FILE)
-"""Notes that have a section of their own, and those that may quote a file."""
 _PREDICTING = (
     "Evidence from the easy items is put on the scale of capability by a fit to the references. "
     "Judges see only correct transcripts. "
@@ -205,8 +202,8 @@ def method(run: Run) -> Section | None:
     ]
     settings = {f"{part}.{key}": study[part][key] for part, keys in _SHOWN_SETTINGS.items() for key in keys}
     settings |= {f"experiments.{key}": value for key, value in study["experiments"].items() if value}
-    notes = [without_folders(note) for note in run.summary.notes if not note.startswith(_SAID_OTHERWISE)]
-    if any(note.startswith(SKIPPED_FILE) for note in run.summary.notes):
+    notes = [without_folders(note.text) for note in run.summary.of_kind("choice") if note.forwardable]
+    if run.summary.of_kind("skipped_file"):
         notes.append("Some files were not read as logs. The run's summary.json says which, and why.")
     return section(
         "Method and settings",

@@ -20,7 +20,7 @@ from judge_engine.reporting.wording import (
     without_folders,
 )
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import ERROR_MODEL, FULL
+from judge_engine.runs.schema import FULL
 from judge_engine.stats.findings import Finding
 
 _RATIO = "Squared error ÷ the baseline's (lower is better)"
@@ -225,11 +225,7 @@ def harder_kinds(rows: pl.DataFrame) -> list[Claim]:
 
 def _error_model(run: Run) -> Answer | None:
     title = "A model of the errors"
-    notes = [
-        without_folders(note.removeprefix(ERROR_MODEL))
-        for note in run.summary.notes
-        if note.startswith(ERROR_MODEL)
-    ]
+    notes = [without_folders(note.text) for note in run.summary.of_kind("error_model")]
     if (rows := run.table("glm_ratios")) is None:
         return Answer([], [], [section(title, "It was asked for, and could not be fitted.", *notes)])
     rows = rows.with_columns(pl.col("domain").fill_null("All domains"))

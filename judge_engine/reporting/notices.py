@@ -6,7 +6,7 @@ import polars as pl
 
 from judge_engine.reporting.wording import TASK, count, listed
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import JUDGMENTS, PILOT, Manifest, Summary
+from judge_engine.runs.schema import JUDGMENTS, Manifest, Summary
 
 Notice = tuple[str, str]
 """A heading, and a sentence or two."""
@@ -65,7 +65,7 @@ def _status(run: Run) -> Notice:
     failed = sum(summary.failed.values())
     done = f"Of {count(summary.planned, 'planned judgment')}, {summary.judged:,} are usable"
     done += f" and {failed:,} failed." if failed else "."
-    if any(reason.startswith(PILOT) for reason in summary.reasons):
+    if summary.of_kind("pilot"):
         return "Pilot.", f"This was a trial of the judge, which gives no results. {done}"
     why, remedy = _ENDINGS.get(summary.status, ("It is not complete.", "see what summary.json says and run"))
     parts = [

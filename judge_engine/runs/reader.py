@@ -9,9 +9,11 @@ import msgspec
 import polars as pl
 
 from judge_engine.errors import InputError
+from judge_engine.runs.migrations import migrated_manifest, migrated_summary
 from judge_engine.runs.schema import (
     BROWSER,
     FORMAT_VERSION,
+    JUDGMENT_SCHEMA,
     JUDGMENTS,
     MANIFEST,
     SCORES,
@@ -22,6 +24,7 @@ from judge_engine.runs.schema import (
     Manifest,
     Summary,
 )
+from judge_engine.runs.writer import recover
 
 _Record = TypeVar("_Record")
 
@@ -37,11 +40,11 @@ class Run:
         manifest = self._read(MANIFEST, Manifest)
         if manifest.format_version > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later judge-engine. Upgrade to open it.")
-        return manifest
+        return migrated_manifest(manifest)
 
     @cached_property
     def summary(self) -> Summary:
-        return self._read(SUMMARY, Summary)
+        return migrated_summary(self._read(SUMMARY, Summary))
 
     @property
     def predictions(self) -> pl.DataFrame:
@@ -72,9 +75,11 @@ class Run:
             raise InputError(f"{self.path} has no {name}. Run its study to the end first.")
         table = pl.scan_parquet(self.path / name, glob=False)
         try:
-            table.collect_schema()
+            columns = table.collect_schema()
         except pl.exceptions.ComputeError as error:
             raise self._damaged(name, error) from None
+        if name == JUDGMENTS and columns != JUDGMENT_SCHEMA:  # An earlier format lacks the later columns.
+            return pl.concat([pl.LazyFrame(schema=JUDGMENT_SCHEMA), table], how="diagonal")
         return table
 
     def judgment(self, name: str) -> dict[str, Any]:
@@ -119,6 +124,7 @@ class Run:
 
 def open_run(path: str | Path) -> Run:
     """Reopen a run folder."""
+    recover(Path(path))
     run = Run(Path(path))
     _ = run.manifest
     return run

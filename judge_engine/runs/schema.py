@@ -1,12 +1,16 @@
 """The files of a run folder, and their schemas."""
 
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import polars as pl
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-FORMAT_VERSION = 1
+from judge_engine.runs.notes import Note, NoteKind
+
+FORMAT_VERSION = 2
 
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
@@ -19,13 +23,13 @@ REPORT = "report.html"
 BROWSER = "judgments.html"
 LEDGER = "ledger.json"
 TABLES = "tables"
+PARTIAL = "partial"
+"""Holds the results of the latest run, if they are less complete than the folder's own."""
 RESULTS = (PREDICTIONS, LEADERBOARD, SCORES, REPORT, BROWSER)
 
 SIMULATED = " (simulated)"
 """How the simulated server's answering models end, so that a rehearsal cannot pass for a real run."""
 
-NOT_COMPUTED, ERROR_MODEL, SKIPPED_FILE, PILOT = "Not computed", "glm: ", "Skipped: ", "This was a pilot."
-"""How those notes and reasons of a summary begin that the report tells in its own way."""
 
 FULL = "full"
 """The variant that no experiment has changed."""
@@ -42,6 +46,14 @@ PREDICTION_COLUMNS = (
 )
 TOKEN_COLUMNS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
+VERDICT_SCHEMA = pl.Schema(
+    {
+        "ranks": pl.List(pl.Int8()),
+        "score": pl.Float64(),
+        "answers": pl.List(pl.String()),
+        "verdict": pl.String(),
+    }
+)
 JUDGMENT_SCHEMA = pl.Schema(
     {
         **dict.fromkeys(("id", "domain", "period", "variant", "judge", "kind"), pl.String()),
@@ -50,10 +62,8 @@ JUDGMENT_SCHEMA = pl.Schema(
         **dict.fromkeys(("benchmark", "item_id"), pl.String()),
         "models": pl.List(pl.String()),
         **dict.fromkeys(("attempts", "chars", "cut_chars"), pl.List(pl.Int32())),
-        "ranks": pl.List(pl.Int8()),
-        "score": pl.Float64(),
-        "answers": pl.List(pl.String()),
-        **dict.fromkeys(("verdict", "failure", "detail", "reply", "answered_by"), pl.String()),
+        **VERDICT_SCHEMA,
+        **dict.fromkeys(("failure", "detail", "reply", "answered_by"), pl.String()),
         **dict.fromkeys((*TOKEN_COLUMNS, "reasoning_tokens"), pl.Int64()),
         "cost_usd": pl.Float64(),
         **dict.fromkeys(("batch", "cached"), pl.Boolean()),
@@ -65,7 +75,7 @@ JUDGMENT_SCHEMA = pl.Schema(
 TEXT_SCHEMA = pl.Schema({"id": pl.Int64(), "text": pl.String()})
 
 Status = Literal["complete", "incomplete", "over_budget", "interrupted"]
-Job = Literal["backtest", "predict", "rank", "score"]
+JobName = Literal["backtest", "predict", "rank", "score"]
 
 
 class Frame(Struct, frozen=True, gc=False):
@@ -96,6 +106,16 @@ class Summary(Struct, kw_only=True):
     """Why the run is not complete. They may quote a provider, who may quote a request."""
     notes: list[str] = field(default_factory=list)
     """What was left out, decided by a rule or could not be computed."""
+    typed_notes: list[Note] = field(default_factory=list)
+    """The reasons and the notes, each with its kind."""
+
+    def saying(self, *, reasons: Iterable[Note], notes: Iterable[Note] = ()) -> Self:
+        reasons, notes = list(dict.fromkeys(reasons)), list(dict.fromkeys(notes))
+        texts = {"reasons": [each.text for each in reasons], "notes": [each.text for each in notes]}
+        return replace(self, **texts, typed_notes=reasons + notes)
+
+    def of_kind(self, *kinds: NoteKind) -> list[Note]:
+        return [note for note in self.typed_notes if note.kind in kinds]
 
 
 class JudgeRecord(Struct, frozen=True):
@@ -107,7 +127,8 @@ class JudgeRecord(Struct, frozen=True):
 
 class Manifest(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
-    job: Job
+    job: JobName
+    protocols: list[str] = field(default_factory=list)
     headline: str
     """The protocol whose predictions are the answer. It is fixed before any result is seen."""
     headline_judge: str
@@ -119,6 +140,6 @@ class Manifest(Struct, kw_only=True):
     study: dict[str, Any]
     tasks: list[dict[str, Any]]
     identity: dict[str, str]
-    """Hashes of the inputs, prompts and judges, and the settings that make this study what it is."""
+    """Hashes of what was read from the user's files."""
     seed: int
     versions: dict[str, str]

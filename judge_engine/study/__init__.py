@@ -1,1 +1,1 @@
-"""From a study file to a run folder: the steps of the pipeline, in order."""
+"""Planning and running a study, and resuming or extending an earlier one."""

@@ -1,22 +1,21 @@
-"""Adding models to an earlier run, whose task stays frozen and whose predictions stand as published."""
+"""Extending an earlier run: what a study takes over from it, and what it may not change."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import msgspec
-import polars as pl
-from msgspec.structs import replace
-
+from judge_engine.config.effects import Affects
 from judge_engine.config.loading import load_study
+from judge_engine.config.run import RunSettings
 from judge_engine.config.study import IN_MEMORY, Study
 from judge_engine.errors import InputError
+from judge_engine.jobs.job import Job
 from judge_engine.runs.reader import Run
-from judge_engine.tasks.building import Tasks
-from judge_engine.tasks.roster import require_known
-from judge_engine.tasks.task import Task
+from judge_engine.runs.schema import Manifest
+from judge_engine.study.manifest import RANKED, differences, ranked
+from judge_engine.tasks.extension import frozen_tasks
 
-_INHERITED = ("protocols", "design", "list_size", "repeats", "withheld_reasoning", "self_judgments")
+_FROZEN = (Affects.REPLY, Affects.PROMPT, Affects.ANALYSIS)
+_GROWING = ("transcripts", "models table", RANKED)
+"""The data that a newcomer adds to."""
 
 
 def inherit(study: Study, earlier: Run) -> Study:
@@ -27,7 +26,11 @@ def inherit(study: Study, earlier: Run) -> Study:
         for table in ("judges", "rubric", "embeddings", "experiments")
         if before[table] and table not in study.model_fields_set
     }
-    changes["run"] = {key: before["run"][key] for key in _INHERITED if key not in study.run.model_fields_set}
+    kept = {
+        key: before["run"][key] for key in (RunSettings.affecting(*_FROZEN) | {"repeats"}) & {*before["run"]}
+    }
+    kept["protocols"] = earlier.manifest.protocols
+    changes["run"] = {key: value for key, value in kept.items() if key not in study.run.model_fields_set}
     if study.data.models is None and (models := before["data"]["models"]) not in (None, IN_MEMORY):
         if not Path(models).exists():
             raise InputError(
@@ -35,38 +38,23 @@ def inherit(study: Study, earlier: Run) -> Study:
                 "Give its present path in [data] models."
             )
         changes["data"] = {"models": models}
+    if not changes["run"].get("protocols", True):
+        del changes["run"]["protocols"]
     return load_study(study, **changes)
 
 
-def frozen_tasks(earlier: Run) -> dict[tuple[str, str], Task]:
-    return {(task.domain, task.period): task for task in msgspec.convert(earlier.manifest.tasks, list[Task])}
-
-
-def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> Tasks:
-    """The earlier tasks, with further targets: the named models, or else those that are new in the logs."""
-    if earlier.summary.status != "complete" or earlier.manifest.job == "score":
+def require_same_basis(job: Job, now: Manifest, earlier: Run) -> None:
+    before = earlier.manifest
+    changed = [
+        each.name
+        for each in differences(before, now)
+        if each.table != "task"  # The earlier tasks are used as they are.
+        and each.name not in _GROWING
+        and (each.effect in (*_FROZEN, Affects.DATA) or (each.effect == Affects.EXTENT and each.is_listed))
+    ]
+    own = ranked(job.inputs.corpus, frozen_tasks(earlier).values())
+    if changed := changed + [RANKED] * (before.identity.get(RANKED, own) != own):
         raise InputError(
-            f"[task] extends: {earlier.path} is not a complete prediction or ranking. Finish it first."
+            f"Cannot extend {earlier.path}, because this has changed since: {', '.join(changed)}. "
+            "New predictions would not be comparable. Undo that, or remove `extends` and run in full."
         )
-    logged = set(index["model"].unique())
-    require_known("targets", named, logged)
-    newcomers = set(named) or logged - set(earlier.manifest.models)
-    before, tasks = list(frozen_tasks(earlier).values()), []
-    for task in before:
-        if missing := sorted(set(task.references or task.targets) - logged):
-            raise InputError(
-                f"A newcomer is judged beside the models of {earlier.path}, but there are no logs of "
-                f"{', '.join(missing[:5])}. Add the earlier logs to [data] transcripts."
-            )
-        present = set(index.filter(domain=task.domain)["model"].unique())
-        tasks.append(
-            replace(task, targets=task.targets + tuple(sorted(newcomers & present - set(task.models))))
-        )
-    if tasks == before:
-        raise InputError(
-            f"The logs hold no model that {earlier.path} lacks. Add the new model's logs to [data]."
-        )
-    kept: dict[str, Any] = {
-        name: earlier.table(name) for name in ("truth", "items", "abilities") if name in earlier.tables
-    }
-    return Tasks(tasks=tuple(tasks), **kept)

@@ -1,28 +1,29 @@
 """What a study would send, and what that would cost. Nothing is sent here."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from judge_engine.analysis.remarks import in_words
 from judge_engine.config.loading import load_study
 from judge_engine.config.study import Study
 from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, NotComputableError
-from judge_engine.judging.groups import Group, Groups
+from judge_engine.jobs.choice import choose_job, refuse_unused
+from judge_engine.jobs.job import Job
+from judge_engine.judging.judgments import Rehearsal
+from judge_engine.judging.requests import JudgeRequest, Round
 from judge_engine.judging.texts import Texts
-from judge_engine.protocols.registry import PROTOCOLS
 from judge_engine.providers.registry import obstacle
-from judge_engine.study.docket import Docket
-from judge_engine.study.drafting import Drafter
-from judge_engine.study.embedding import Embedder
-from judge_engine.study.identity import require_room, require_same_basis
-from judge_engine.study.inputs import Inputs, gather
-from judge_engine.study.remarks import in_words
-from judge_engine.study.shelf import kept_docket
-from judge_engine.study.variants import Grid, expand
-from judge_engine.tasks.roster import note
+from judge_engine.runs.reader import open_run
+from judge_engine.runs.schema import FULL, Manifest
+from judge_engine.study.extending import inherit, require_same_basis
+from judge_engine.study.manifest import manifest_of
+from judge_engine.study.resuming import require_place, require_same_study, resumed
 
 _NOTHING_TO_JUDGE = (
     "No item has transcripts that can be judged. Add logs of the same items, or score each one by a [rubric]."
@@ -47,21 +48,28 @@ class Line:
     seconds: float | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Prepared:
-    """What planning built, for `run` to go on with."""
+    """What planning built, for a run to go on with."""
 
-    inputs: Inputs
-    grid: Grid
-    docket: Docket
-    embedder: Embedder | None
-    notes: list[str]
+    given: Study
+    job: Job
+    manifest: Manifest
+    _rendered: list[tuple[Round, Texts]] = field(default_factory=list)
 
-    def calls(self) -> dict[Judge, Iterable[Call]]:
-        calls: dict[Judge, Iterable[Call]] = dict(self.docket.work())
-        if self.embedder and self.embedder.judge:
-            calls[self.embedder.judge] = list(self.embedder.calls.values())
-        return calls
+    def suits(self, study: Study) -> bool:
+        """Whether it has the defaults that this study took over from a folder."""
+        return study is self.given or {*(study.run.protocols or ())} == {*self.job.protocols}
+
+    def take_first_round(self) -> tuple[Round, Texts]:
+        """The plan's own, so that a run renders nothing twice. Any further run gets a new one."""
+        try:
+            return self._rendered.pop()
+        except IndexError:
+            return self.job.first_round(texts := Texts()), texts
+
+    def keep_first_round(self, first: Round, texts: Texts) -> None:
+        self._rendered.append((first, texts))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +95,6 @@ class Plan:
     obstacles: list[str]
     """What must be mended before the study can run, such as a missing key."""
     prepared: Prepared = field(repr=False)
-    estimates: dict[Judge, Estimate] = field(repr=False)
 
     def again(self) -> "Plan":
         """The same study priced anew, as after a pilot, whose replies make the estimate closer."""
@@ -97,31 +104,55 @@ class Plan:
         if self.obstacles:
             raise InputError("\n".join(self.obstacles))
 
+    def require_folder(self, folder: Path) -> None:
+        """Refuse a folder that the results could not go into."""
+        prepared, cost = self.prepared, "" if self.cost_usd is None else f" for ${self.cost_usd:,.2f}"
+        require_place(folder, prepared.job)
+        prepared.keep_first_round(*(rendered := prepared.take_first_round()))
+        price = f"{self.calls:,} calls would be sent{cost}"
+        require_same_study(folder, prepared.job, prepared.manifest, rendered[0], price)
+
     def as_dict(self) -> dict[str, Any]:
-        shown = {name: value for name, value in vars(self).items() if name not in ("prepared", "estimates")}
+        shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         return shown | {"lines": [asdict(line) for line in self.lines]}
 
 
 def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
-    """Price a study. With `out`, first check that its results could go into that folder."""
-    inputs = gather(load_study(study))
-    if inputs.earlier:
-        require_same_basis(inputs, inputs.earlier)
+    """Price a study. With `out`, also check that its results could go into that folder."""
+    given = load_study(study)
+    own = given if out is None else resumed(given, Path(out))
+    earlier = open_run(own.task.extends) if own.task.extends else None
+    job = choose_job(inherit(own, earlier) if earlier else own, earlier)
+    refuse_unused(job, given)
+    manifest = manifest_of(job)
+    if earlier:
+        require_same_basis(job, manifest, earlier)
+    planned = _price(Prepared(given, job, manifest))
     if out is not None:
-        require_room(Path(out), inputs)
-    return _price(_prepare(inputs))
+        planned.require_folder(Path(out))
+    return planned
 
 
 def _price(prepared: Prepared) -> Plan:
-    run = prepared.inputs.study.run
-    calls = prepared.calls()
-    estimates: dict[Judge, Estimate] = {}
-    lines: list[Line] = []
+    job, run = prepared.job, prepared.job.inputs.study.run
+    first, texts = prepared.take_first_round()
     with Engine(run.cache) as engine:
-        for judge, own in calls.items():
-            estimates[judge] = engine.estimate(judge, own)
-            lines += _lines(engine, judge, own, estimates[judge])
+        later = _later_rounds(job, first, engine)
+        whole = Round(first.requests + later, first.others) if later else first
+        notes = [note.text for note in (*job.notes(), *first.notes, *in_words(job.remarks))]
+        if job.judges and not whole.requests:
+            raise NotComputableError("\n".join([_NOTHING_TO_JUDGE, *notes]))
+        calls = whole.calls()
+        estimates = whole.estimates = {judge: engine.estimate(judge, own) for judge, own in calls.items()}
+        lines = [
+            line for judge, own in calls.items() for line in _lines(engine, judge, own, estimates[judge])
+        ]
+    prepared.keep_first_round(first, texts)
     sending = {judge: estimate for judge, estimate in estimates.items() if estimate.calls}
+    if later and sending:
+        notes.append(
+            f"{len(later):,} requests depend on earlier replies, so their number and cost are estimates."
+        )
     costs, times = ([getattr(each, name) for each in sending.values()] for name in ("cost_usd", "seconds"))
     return Plan(
         calls=sum(each.calls for each in estimates.values()),
@@ -134,12 +165,19 @@ def _price(prepared: Prepared) -> Plan:
         budget_usd=run.budget_usd,
         hosts=sorted({judge.provider.host for judge in sending if judge.provider.host}),
         lines=lines,
-        cut=prepared.docket.cut_shares(),
-        notes=prepared.notes + in_words([*prepared.grid.notes, *prepared.grid.skipped]),
+        cut=_cut_shares(whole.requests),
+        notes=notes,
         obstacles=[] if run.scheduler else list(_obstacles(estimates)),  # Workers hold a cluster's keys.
         prepared=prepared,
-        estimates=estimates,
     )
+
+
+def _later_rounds(job: Job, first: Round, engine: Engine) -> list[JudgeRequest]:
+    with TemporaryDirectory() as scratch:
+        so_far = Rehearsal(Path(scratch), Texts(), engine)
+        return [
+            request for asked in job.rounds(first, so_far) if asked is not first for request in asked.requests
+        ]
 
 
 def _obstacles(estimates: Mapping[Judge, Estimate]) -> Iterator[str]:
@@ -148,61 +186,27 @@ def _obstacles(estimates: Mapping[Judge, Estimate]) -> Iterator[str]:
             yield f"Judge {judge.name!r}: {lacking}"
 
 
-def _prepare(inputs: Inputs) -> Prepared:
-    grid = expand(inputs)
-    drafter = Drafter(inputs, grid.variants)
-    # Transcripts that were given in memory leave nothing in the home folder.
-    docket = kept_docket(drafter) if inputs.corpus.logs else drafter.advance(drafter.blank(Texts()))
-    notes = [
-        *inputs.corpus.notes,
-        *inputs.tasks.notes,
-        *map(str, inputs.tasks.skipped),
-        *_notes(inputs, docket),
-    ]
-    if inputs.judges and not docket.slates:
-        raise NotComputableError("\n".join([_NOTHING_TO_JUDGE, *notes]))
-    embedder = None
-    if inputs.study.embeddings and any(PROTOCOLS[name].needs == "embeddings" for name in inputs.protocols):
-        embedder = Embedder(inputs.study.embeddings)
-        for variant in grid.variants:
-            if variant.source is None:
-                for transcript in inputs.corpus.load_many(inputs.observed(variant.task)["row"]):
-                    embedder.request(transcript, variant.view)
-    return Prepared(inputs, grid, docket, embedder, notes)
-
-
-def _notes(inputs: Inputs, docket: Docket) -> Iterator[str]:
-    for task in inputs.tasks.tasks:
-        where = f" in {task.name}" if task.name else ""
-        yield from note(
-            f'Judges see no reasoning{where}, unless [run] withheld_reasoning = "keep". It was withheld by',
-            inputs.withheld(task),
-        )
-    yield from note(
-        f"{docket.too_short.total():,} transcripts are too short to be compared, from",
-        docket.too_short,
-    )
-    for judge in inputs.judges:
-        if judge.provider.host and judge.provider.context_tokens is None:
-            yield f"Judge {judge.name!r} has no known context, so nothing is cut. Set its context_tokens."
-    if inputs.study.judges and not inputs.judge_names:
-        yield "None of the protocols needs a judge, so none is called."
-
-
-def _lines(engine: Engine, judge: Judge, calls: Iterable[Call], whole: Estimate) -> Iterator[Line]:
-    by_variant = calls.by_variant() if isinstance(calls, Groups) else {}
+def _lines(engine: Engine, judge: Judge, calls: Sequence[Call], whole: Estimate) -> Iterator[Line]:
+    by_variant: defaultdict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        by_variant[call.condition.variant if isinstance(call, JudgeRequest) else ""].append(call)
     seen: set[int] = set()
-
-    def unseen(own: Groups) -> Iterator[Group]:
-        for group in own:
-            if (short := hash(group.digest)) not in seen:
-                seen.add(short)
-                yield group
-
-    for variant in by_variant or [""]:
-        part, cached = whole, whole.cached
+    for variant, own in by_variant.items():
+        part = whole
         if len(by_variant) > 1:
-            part = engine.estimate(judge, unseen(by_variant[variant]))
-            cached = len(by_variant[variant]) - part.calls - part.waiting
+            distinct = {hash(call.digest): call for call in own}
+            part = engine.estimate(judge, [call for short, call in distinct.items() if short not in seen])
+            seen.update(distinct)
         figures = part.waiting, part.input_tokens, part.output_tokens, part.cost_usd, part.seconds
+        cached = len(own) - part.calls - part.waiting
         yield Line(judge.name, variant, judge.provider.host, part.calls, cached, *figures)
+
+
+def _cut_shares(requests: Sequence[JudgeRequest]) -> dict[str, float]:
+    cut, kept = Counter[str](), Counter[str]()
+    if any(shown.cut_chars for request in requests for shown in request.shown):
+        for request in requests:
+            for shown in request.shown if request.condition.variant == FULL else ():
+                cut[shown.model] += shown.cut_chars
+                kept[shown.model] += shown.content_chars
+    return {model: chars / (chars + kept[model]) for model, chars in sorted(cut.items()) if chars}

@@ -1,53 +1,58 @@
 """Whether a run is complete, and if not, why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from judge_engine.engine.calls import Halt, Tally
-from judge_engine.runs.schema import PILOT, Status, Summary
+from judge_engine.jobs.job import Results
+from judge_engine.judging.judgments import Judgments
+from judge_engine.runs.notes import Note
+from judge_engine.runs.schema import Status, Summary
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ending:
     """How the judging ended."""
 
-    interrupted: bool
-    pilot: bool
-    halts: Sequence[Halt]
-    unreached: int
-    """Groups without an outcome."""
-    unanswered: int
-    """Failures that a resume will try again."""
-    unembedded: int
-    has_result: bool
+    tally: Tally
+    halts: Sequence[Halt] = ()
+    interrupted: bool = False
+    pilot: bool = False
 
-    def reasons(self) -> Iterator[str]:
+    def reasons(self, so_far: Judgments) -> Iterator[Note]:
         if self.interrupted:
-            yield "The run was interrupted. Run it again to resume."
+            yield _reason("The run was interrupted. Run it again to resume.")
         if self.pilot:
-            yield f"{PILOT} Run without --pilot for the results."
-        yield from dict.fromkeys(f"Judge {halt.judge.name!r}: {halt.message}" for halt in self.halts)
-        if self.unanswered:
-            yield f"{self.unanswered:,} of the calls got no reply. Run again to send only those."
-        if self.unembedded:
-            yield "Some transcripts could not be embedded. Run again to retry."
+            yield Note("This was a pilot. Run without --pilot for the results.", "pilot")
+        yield from (_reason(f"Judge {halt.judge.name!r}: {halt.message}") for halt in self.halts)
+        if so_far.unanswered:
+            yield _reason(f"{so_far.unanswered:,} of the calls got no reply. Run again to send only those.")
 
 
 def summarise(
-    judgments: pl.LazyFrame, tally: Tally, ending: Ending, *, max_unusable: float, notes: Sequence[str]
+    judgments: pl.LazyFrame,
+    so_far: Judgments,
+    ending: Ending,
+    results: Results,
+    *,
+    max_unusable: float,
+    notes: Iterable[Note],
 ) -> Summary:
     counts = dict(judgments.group_by("failure").len().collect().rows())
     judged = counts.pop(None, 0)
-    failed, reasons = sum(counts.values()), list(ending.reasons())
+    failed, reasons = sum(counts.values()), [*ending.reasons(so_far), *results.reasons]
     if failed > max_unusable * (judged + failed):
-        reasons.append(f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.")
+        reasons.append(
+            _reason(f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.")
+        )
         details = judgments.filter(pl.col("detail") != "").drop_nulls("failure").select("failure", "detail")
-        examples = details.head(1).collect().rows()
-        reasons += [f"For example ({kind}): {words}" for kind, words in examples if words not in str(reasons)]
-    if not (reasons or ending.has_result):
-        reasons.append("No result could be computed. The notes say why.")
+        for kind, words in details.head(1).collect().rows():
+            if not any(words in halt.message for halt in ending.halts):
+                reasons.append(_reason(f"For example ({kind}): {words}"))
+    if not (reasons or results.answered):
+        reasons.append(_reason("No result could be computed. The notes say why."))
     status: Status = "incomplete" if reasons else "complete"
     if ending.interrupted:
         status = "interrupted"
@@ -57,11 +62,13 @@ def summarise(
         status=status,
         judged=judged,
         failed=dict(sorted(counts.items())),
-        planned=judged + failed + ending.unreached,
-        total_cost_usd=tally.total_cost_usd,
-        calls=tally.calls,
-        cached=tally.cached,
-        cost_usd=tally.cost_usd,
-        reasons=reasons,
-        notes=list(dict.fromkeys(notes)),
-    )
+        planned=judged + failed + len(so_far.unreached),
+        total_cost_usd=ending.tally.total_cost_usd,
+        calls=ending.tally.calls,
+        cached=ending.tally.cached,
+        cost_usd=ending.tally.cost_usd,
+    ).saying(reasons=reasons, notes=notes)
+
+
+def _reason(text: str) -> Note:
+    return Note(text, "unfinished", forwardable=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from judge_engine.errors import InputError
-from judge_engine.io.files import DOCKETS, INDEX, home_folder
+from judge_engine.io.files import INDEX, home_folder
 from judge_engine.io.objects import Location, ObjectPath, is_url
 
 
@@ -97,7 +97,7 @@ def _reason_to_pass(path: Location, exclude: Sequence[str], home: Path) -> str:
         return "hidden"
     if not path.is_dir():
         return "" if path.exists() else "a broken link"
-    if path in (home / INDEX, home / DOCKETS) or (path / "cache.db").exists():
+    if path == home / INDEX or (path / "cache.db").exists():
         return "a cache"
     if path.suffix == ".checkpoints":
         return "Inspect's checkpoints"

@@ -16,16 +16,16 @@ def anything(models):
     return True
 
 
-def is_connected(lineups, models):
+def is_connected(groups, models):
     met = np.zeros((len(models), len(models)))
-    for lineup in lineups:
-        met[models.index(lineup[0]), [models.index(model) for model in lineup]] = 1
+    for group in groups:
+        met[models.index(group[0]), [models.index(model) for model in group]] = 1
     return connected_components(met, directed=False)[0] == 1
 
 
 def test_the_complete_design_pairs_every_model_with_every_reference_in_both_orders():
     models = names(16)
-    pairs = AllPairs(models[:8]).lineups(models, anything)
+    pairs = AllPairs(models[:8]).groups(models, anything)
     assert len(pairs) == len(set(pairs)) == 184
     assert {(second, first) for first, second in pairs} == set(pairs)
     assert all(set(pair) & set(models[:8]) for pair in pairs)
@@ -34,7 +34,7 @@ def test_the_complete_design_pairs_every_model_with_every_reference_in_both_orde
 @given(st.integers(2, 40), st.integers())
 def test_the_sparse_design_is_connected_and_balanced_on_every_item(count, seed):
     models = names(count)
-    pairs = Ring().lineups(shuffled(models, seed), anything)
+    pairs = Ring().groups(shuffled(models, seed), anything)
     assert sorted(first for first, _ in pairs) == sorted(second for _, second in pairs) == sorted(models)
     assert is_connected(pairs, models)
 
@@ -42,19 +42,19 @@ def test_the_sparse_design_is_connected_and_balanced_on_every_item(count, seed):
 @given(st.integers(2, 40), st.integers(2, 10), st.integers(2, 10))
 def test_lists_are_connected_from_the_first_item_and_fit(count, size, room):
     models = names(count)
-    lists = Lists(size).lineups(shuffled(models, 0), lambda group: len(group) <= room)
-    assert all(2 <= len(set(lineup)) == len(lineup) <= min(size, room) for lineup in lists)
+    lists = Lists(size).groups(shuffled(models, 0), lambda group: len(group) <= room)
+    assert all(2 <= len(set(group)) == len(group) <= min(size, room) for group in lists)
     assert is_connected(lists, models)
 
 
 def test_lists_read_each_transcript_once_and_balance_positions():
     models, design, places = names(24), Lists(8), defaultdict(list)
-    design.lineups(shuffled(models, "first"), anything)
+    design.groups(shuffled(models, "first"), anything)
     for item in range(48):
-        lists = design.lineups(shuffled(models, item), anything)
-        assert sorted(model for lineup in lists for model in lineup) == sorted(models)
-        for lineup in lists:
-            for position, model in enumerate(lineup):
+        lists = design.groups(shuffled(models, item), anything)
+        assert sorted(model for group in lists for model in group) == sorted(models)
+        for group in lists:
+            for position, model in enumerate(group):
                 places[model].append(position)
     # Random orders would stray by 0.33 in the mean and by 2.3 in firsts, as one standard deviation.
     assert all(abs(np.mean(own) - 3.5) < 0.15 for own in places.values())
@@ -65,7 +65,7 @@ def test_lists_read_each_transcript_once_and_balance_positions():
 def test_a_newcomer_is_in_every_group_and_meets_only_references(size, complete):
     models = names(14)
     design = Newcomers(models[:2], models[2:11], size, complete=complete)
-    lineups = design.lineups(shuffled(models, 0), anything)
-    assert all(len(set(lineup) & set(models[:2])) == 1 for lineup in lineups)
-    assert set(Counter(model for lineup in lineups for model in lineup)) <= set(models[:11])
-    assert {model for lineup in lineups for model in lineup} >= set(models[:2])
+    groups = design.groups(shuffled(models, 0), anything)
+    assert all(len(set(group) & set(models[:2])) == 1 for group in groups)
+    assert set(Counter(model for group in groups for model in group)) <= set(models[:11])
+    assert {model for group in groups for model in group} >= set(models[:2])

@@ -2,7 +2,7 @@ import pytest
 
 from judge_engine.config.rubric import RubricSettings
 from judge_engine.errors import InputError
-from judge_engine.judging.forms import rubric_form
+from judge_engine.judging.prompts import rubric_prompt
 from judge_engine.judging.templates import Template
 
 
@@ -25,5 +25,5 @@ def test_values_are_substituted_once():
 )
 def test_a_prompt_that_could_not_work_is_refused(kind, settings, message):
     with pytest.raises(InputError) as refusal:
-        rubric_form(kind, RubricSettings(**settings))
+        rubric_prompt(kind, RubricSettings(**settings))
     assert message in str(refusal.value)

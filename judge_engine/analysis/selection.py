@@ -2,14 +2,18 @@
 
 import polars as pl
 
+from judge_engine.analysis.variants import ABLATIONS
 from judge_engine.runs.schema import FULL, SHARED
-from judge_engine.study.variants import ABLATIONS
 from judge_engine.tasks.items import ITEM
 
 USABLE = pl.col("failure").is_null()
 EXPERIMENT = pl.col("variant").str.split(":").list.first()
 
 _GROUP = ["kind", *ITEM, "group", "repeat"]
+
+
+def count(judgments: pl.LazyFrame) -> int:
+    return int(judgments.select(pl.len()).collect().item())
 
 
 def of_variant(judgments: pl.LazyFrame, variant: str) -> pl.LazyFrame:

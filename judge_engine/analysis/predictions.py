@@ -1,65 +1,72 @@
 """The results of the Predict and Backtest jobs, as tidy tables."""
 
+from collections.abc import Sequence
+
 import polars as pl
 import scipy
 
+from judge_engine.analysis import ensembles
 from judge_engine.analysis.evaluation import evaluate
+from judge_engine.analysis.experiments import by_reference_strength, experiment_tables
+from judge_engine.analysis.fitting import FIT_KEY, Fitter, tabulate
+from judge_engine.analysis.problem import Problem
+from judge_engine.analysis.remarks import Remark, Skip
+from judge_engine.runs.notes import Note
 from judge_engine.runs.schema import CHOSEN, FULL, PREDICTION_COLUMNS, SHARED
-from judge_engine.study import panels
-from judge_engine.study.experiments import by_reference_strength, experiment_tables
-from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
-from judge_engine.study.inputs import Inputs
-from judge_engine.study.variants import Grid
 from judge_engine.tasks.building import expected_accuracy
 
 _TASK = ["domain", "period"]
 
 
-def all_fits(inputs: Inputs, grid: Grid, fitter: Fitter, judgments: pl.LazyFrame) -> pl.DataFrame:
+def all_fits(fitter: Fitter) -> pl.DataFrame:
     """Every judge's fits and, of several judges, their ensemble's and the chosen one's."""
-    fits, several = tabulate(fitter.fit_all()), len(inputs.judge_names) > 1
+    problem = fitter.problem
+    fits, several = tabulate(fitter.fit_all()), len(problem.judge_names) > 1
     if fits.is_empty():
         return fits
     if several:
-        fits = pl.concat([fits, panels.ensemble(inputs, grid, fitter.aside(), judgments)], how="diagonal")
-    if inputs.earlier and (published := inputs.earlier.table("fits")) is not None:
+        fits = pl.concat([fits, ensembles.ensemble(fitter.aside())], how="diagonal")
+    if problem.earlier and (published := problem.earlier.table("fits")) is not None:
         published = published.filter(pl.col("judge") != CHOSEN)
         fits = pl.concat([published, fits.join(published, on=FIT_KEY, how="anti", maintain_order="left")])
-    return pl.concat([fits, panels.chosen(fits)]) if several else fits
+    return pl.concat([fits, ensembles.chosen(fits)]) if several else fits
 
 
-def headline(inputs: Inputs, fits: pl.DataFrame) -> pl.DataFrame:
-    return fits.filter(protocol=inputs.headline, judge=inputs.headline_judge)
+def headline(problem: Problem, fits: pl.DataFrame) -> pl.DataFrame:
+    return fits.filter(protocol=problem.headline, judge=problem.headline_judge)
 
 
 def prediction_tables(
-    inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: list[str]
+    fitter: Fitter, fits: pl.DataFrame, remarks: Sequence[Remark], notes: list[Note]
 ) -> dict[str, pl.DataFrame]:
-    single = {each.name for each in grid.variants if each.draws == 1 and each.experiment != "sensitivity"}
+    """`remarks` are those on the variants. What there is to say of the tables is added to `notes`."""
+    problem = fitter.problem
+    single = {each.name for each in fitter.variants if each.draws == 1 and each.experiment != "sensitivity"}
     public = fits.filter(
-        pl.col("variant").is_in(single - {SHARED}), pl.col("protocol").is_in(inputs.protocols), role="target"
+        pl.col("variant").is_in(single - {SHARED}), pl.col("protocol").is_in(problem.protocols), role="target"
     )
     # Without any truth, error is measured on the references, each predicted from the others.
-    measured = fits.filter(role="target" if inputs.job == "backtest" else "reference").drop_nulls("truth")
-    full, seed = measured.filter(variant=FULL), inputs.study.task.seed
+    measured = fits.filter(role="target" if problem.tasks.truth.height else "reference").drop_nulls("truth")
+    refused = {remark.variant for remark in remarks if isinstance(remark, Skip)}
+    full, seed = measured.filter(variant=FULL), problem.study.task.seed
     return {
         "fits": fits,
         "predictions": public.select(PREDICTION_COLUMNS),
-        "answer": _answer(inputs, headline(inputs, fits)),
+        "answer": _answer(problem, headline(problem, fits)),
         "errors": evaluate(full, ["judge", "protocol"], seed=seed),
         "errors_by_task": evaluate(full, [*_TASK, "judge", "protocol"], seed=seed),
-        "judge_choice": panels.choices(fits) if len(inputs.judge_names) > 1 else pl.DataFrame(),
-        "truth": inputs.tasks.truth,
-        "items": inputs.tasks.items,
-        "abilities": inputs.tasks.abilities,
+        "judge_choice": ensembles.choices(fits) if len(problem.judge_names) > 1 else pl.DataFrame(),
+        "truth": problem.tasks.truth,
+        "items": problem.tasks.items,
+        "abilities": problem.tasks.abilities,
         "reference_strength": by_reference_strength(fits, measured, seed),
-    } | experiment_tables(inputs, grid, measured, notes)
+    } | experiment_tables(problem, measured, refused, notes)
 
 
-def _answer(inputs: Inputs, fits: pl.DataFrame) -> pl.DataFrame:
+def _answer(problem: Problem, fits: pl.DataFrame) -> pl.DataFrame:
     """The headline predictions, with what a doubter asks of them."""
     answers = [pl.DataFrame()]
-    for task in inputs.tasks.tasks:
+    for task in problem.tasks.tasks:
         own = fits.filter(domain=task.domain, period=task.period)
         rows = own.filter(variant=FULL).select(
             *_TASK, "role", "model", "prediction", "low", "high", "truth", "flag", "scale", "dof"
@@ -67,7 +74,7 @@ def _answer(inputs: Inputs, fits: pl.DataFrame) -> pl.DataFrame:
         gap = (rows["prediction"] - max(task.capability)) / rows["scale"]
         beats = pl.Series(scipy.special.stdtr(rows["dof"].to_numpy(), gap.to_numpy()), nan_to_null=True)
         rows = rows.with_columns(beats_best=pl.when(role="target").then(beats)).drop("scale", "dof")
-        items = inputs.tasks.items.filter(domain=task.domain, period=task.period)
+        items = problem.tasks.items.filter(domain=task.domain, period=task.period)
         if (items["role"] == "hard").any():
             for name, column in (("", "prediction"), ("_low", "low"), ("_high", "high")):
                 accuracy = pl.Series(expected_accuracy(items, rows[column].to_numpy()), nan_to_null=True)

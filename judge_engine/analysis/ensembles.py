@@ -2,12 +2,10 @@
 
 import polars as pl
 
+from judge_engine.analysis.fitting import FIT_KEY, Fitter, tabulate
+from judge_engine.analysis.selection import EXPERIMENT, USABLE
 from judge_engine.analysis.sweeps import known_sum
 from judge_engine.runs.schema import CHOSEN, ENSEMBLE, FULL
-from judge_engine.study.fitting import FIT_KEY, Fitter, tabulate
-from judge_engine.study.inputs import Inputs
-from judge_engine.study.selection import EXPERIMENT, USABLE
-from judge_engine.study.variants import Grid
 from judge_engine.tasks.items import ITEM
 
 _CHOICE = ["domain", "period", "variant", "protocol"]
@@ -32,15 +30,15 @@ def chosen(fits: pl.DataFrame) -> pl.DataFrame:
     return own.drop("basis").with_columns(judge=pl.lit(CHOSEN))
 
 
-def ensemble(inputs: Inputs, grid: Grid, fitter: Fitter, judgments: pl.LazyFrame) -> pl.DataFrame:
+def ensemble(fitter: Fitter) -> pl.DataFrame:
     """The mean of the judges' predictions and interval ends, on the items that all of them judged."""
-    judges = inputs.judge_names
-    usable = judgments.filter(USABLE, variant=FULL)
+    judges = fitter.problem.judge_names
+    usable = fitter.judgments.filter(USABLE, variant=FULL)
     counts = usable.group_by("domain", "period", *ITEM).agg(pl.col("judge").n_unique())
     shared = counts.filter(judge=len(judges)).collect()
     fits = tabulate(
         fitted
-        for full in grid.variants
+        for full in fitter.variants
         if full.name == FULL
         for judge in judges
         for fitted in fitter.fit(full, judge, shared.filter(domain=full.task.domain, period=full.task.period))

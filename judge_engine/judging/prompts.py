@@ -1,30 +1,54 @@
-"""A form is one kind of judgment: its prompt, its question, and how the answer is read."""
+"""A prompt asks for one kind of judgment. It holds the template, the question, and how the answer is read."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Any
 
 import msgspec
 
-from judge_engine.config.rubric import RubricSettings
+from judge_engine.config.rubric import CriterionSettings, RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.judging import verdicts
 from judge_engine.judging.replies import plain
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
-from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Reader, Rubric
+from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Rubric, Verdict
 from judge_engine.runs.schema import Frame
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.records import Transcript
 
-Kind = Literal["pairwise", "listwise", "absolute", "rubric"]
+Values = tuple[tuple[str, str], ...]
+"""Placeholders, and what fills them."""
 
-_SIZES: dict[Kind, int] = {"absolute": 1, "rubric": 1, "pairwise": 2, "listwise": 3}
+_SIZES: dict[str, int] = {"absolute": 1, "rubric": 1, "pairwise": 2, "listwise": 3}
+
+
+class VerdictReader:
+    """The `ReplyReader` for a choice, a ranking or a rubric."""
+
+    def __init__(self, question: Question, convention: str = "last_line", pattern: str | None = None) -> None:
+        self._asked = question, convention, pattern
+        self._read = verdicts.reader(question, convention, pattern)
+
+    def __call__(self, reply: str) -> Verdict | None:
+        return self._read(reply)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return VerdictReader, self._asked
+
+    def columns(self, verdict: Any) -> dict[str, object]:
+        """Ranks by position are also put in words: `B > A`, or `A = B` for a tie."""
+        if not isinstance(self._asked[0], Rubric):
+            order = [label for _, label in sorted(zip(verdict, verdicts.LABELS, strict=False))]
+            return {"ranks": verdict, "verdict": (" = " if verdict == (1, 1) else " > ").join(order)}
+        answers = [answer if isinstance(answer, str) else f"{answer:.15g}" for answer in verdict]
+        score = verdict[0] if len(verdict) == 1 and not isinstance(verdict[0], str) else None
+        return {"score": score, "answers": answers, "verdict": "; ".join(answers)}
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
-    kind: Kind
+class Prompt:
+    kind: str
     template: Template
     criteria: tuple[Criterion, ...] = ()
     convention: str = "last_line"
@@ -50,11 +74,11 @@ class Form:
         """The shortest transcript worth comparing. Among correct ones, a bare answer tells nothing."""
         return 20 if self.correct_only else 1
 
-    @lru_cache(maxsize=256)  # noqa: B019 (forms are few and small)
-    def reader(self, size: int) -> Reader:
-        return verdicts.reader(self.question(size), self.convention, self.pattern)
+    @lru_cache(maxsize=256)  # noqa: B019 (prompts are few and small)
+    def reader(self, size: int) -> VerdictReader:
+        return VerdictReader(self.question(size), self.convention, self.pattern)
 
-    def values(self, transcript: Transcript, task: str) -> tuple[tuple[str, str], ...]:
+    def values(self, transcript: Transcript, task: str) -> Values:
         """What the template takes from an item's transcript."""
         return tuple(
             (name, task if name == "task" else self._field(transcript, name))
@@ -62,7 +86,7 @@ class Form:
             if name in ("task", "target") or name.startswith("metadata.")
         )
 
-    def frame(self, size: int, values: tuple[tuple[str, str], ...]) -> Frame:
+    def frame(self, size: int, values: Values) -> Frame:
         question = self.question(size)
         filled = {name: seal(name, text) if name == "task" else text for name, text in values} | {
             "count": str(size),
@@ -89,16 +113,23 @@ class Form:
                 f"{transcript.benchmark} {transcript.item_id} lacks. Add it to the log, or leave it out of "
                 f"the prompt. That transcript's metadata has: {', '.join(transcript.metadata) or 'nothing'}."
             )
-        return mask_credentials(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+        return as_text(value)
 
 
-def capability_form(kind: Kind, *, correct_only: bool) -> Form:
+def as_text(value: object) -> str:
+    """A cell or a piece of metadata, as a judge is shown it."""
+    return mask_credentials(
+        value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
+    )
+
+
+def capability_prompt(kind: str, *, correct_only: bool) -> Prompt:
     """The built-in question: how capable is the author?"""
     template = Template(built_in(kind), f"prompts/{kind}.md")
-    return Form(kind, template, (Criterion("score", (1, 10)),), correct_only=correct_only)
+    return Prompt(kind, template, (Criterion("score", (1, 10)),), correct_only=correct_only)
 
 
-def rubric_form(kind: Kind, rubric: RubricSettings) -> Form:
+def rubric_prompt(kind: str, rubric: RubricSettings) -> Prompt:
     """The team's own question, inside our prompt or as a whole prompt of theirs."""
     if kind != "rubric" and (rubric.criteria or rubric.trusted_labels):
         raise InputError(
@@ -106,23 +137,24 @@ def rubric_form(kind: Kind, rubric: RubricSettings) -> Form:
             f"Give [rubric] a prompt alone, or take {kind} out of [run] protocols."
         )
     convention = "json" if rubric.structured else rubric.verdict
-    form = Form(
+    prompt = Prompt(
         kind, _template(kind, rubric), criteria_of(rubric), convention, rubric.pattern, rubric.structured
     )
-    if not (form.structured or form.pattern):
-        _require_readable(form)
-    return form
+    if not (prompt.structured or prompt.pattern):
+        _require_readable(prompt)
+    return prompt
 
 
 def criteria_of(rubric: RubricSettings) -> tuple[Criterion, ...]:
     asked = rubric.criteria or {"score" if rubric.scale else "verdict": rubric}
-    return tuple(
-        Criterion(name, each.scale, each.labels or (None if each.scale else ("yes", "no")))
-        for name, each in asked.items()
-    )
+    return tuple(criterion_of(name, each) for name, each in asked.items())
 
 
-def _template(kind: Kind, rubric: RubricSettings) -> Template:
+def criterion_of(name: str, settings: CriterionSettings) -> Criterion:
+    return Criterion(name, settings.scale, settings.labels or (None if settings.scale else ("yes", "no")))
+
+
+def _template(kind: str, rubric: RubricSettings) -> Template:
     text, place = rubric.prompt, str(rubric.prompt_file or "[rubric] prompt")
     if rubric.prompt_file:
         try:
@@ -140,18 +172,18 @@ def _template(kind: Kind, rubric: RubricSettings) -> Template:
     return Template(text.replace("{rubric}", listed) if listed else text, place)
 
 
-def _require_readable(form: Form) -> None:
+def _require_readable(prompt: Prompt) -> None:
     """Refuse a prompt that asks for one form of answer while another would be read."""
-    template, last_line = form.template, form.convention == "last_line"
+    template, last_line = prompt.template, prompt.convention == "last_line"
     if "format" in template.placeholders:
         if not last_line:
             raise InputError(
                 f"{template.place} would ask for a last line, but replies would be read as "
-                f"{form.convention!r}. Remove [rubric] verdict, or give a whole prompt, with {{transcript}}, "
+                f"{prompt.convention!r}. Remove [rubric] verdict, or give a whole prompt, with {{transcript}}, "
                 "that asks for that form."
             )
     elif last_line:
-        for marker in verdicts.markers(form.question(_SIZES[form.kind])):
+        for marker in verdicts.markers(prompt.question(_SIZES[prompt.kind])):
             if f"{marker}:".casefold() not in plain(template.text).casefold():
                 raise InputError(
                     f"{template.place} does not ask for a last line `{marker}: …`. End it with {{format}}, "

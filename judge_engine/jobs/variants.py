@@ -1,30 +1,28 @@
-"""Experiments, expanded into variants of the one pipeline.
+"""A study's experiments, expanded into the variants that its job can have."""
 
-A variant may change what is judged: the view, the list size or the task. Or it may start from another
-variant's evidence and `alter` it, which makes no call.
-"""
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import permutations
+from typing import TypeVar
 
 from msgspec import structs
 
 from judge_engine.analysis import trials
-from judge_engine.analysis.trials import Trial
+from judge_engine.analysis.remarks import Remark, Skip
+from judge_engine.analysis.variants import ABLATIONS, Variant
 from judge_engine.config.experiments import ExperimentSettings
 from judge_engine.errors import MissingExtraError, NotComputableError
-from judge_engine.protocols.registry import PROTOCOLS
+from judge_engine.jobs.job import Job
+from judge_engine.protocols.registry import JUDGED, PROTOCOLS
 from judge_engine.runs.schema import FULL, SHARED
-from judge_engine.study.inputs import JUDGED, Inputs, recorded
-from judge_engine.study.remarks import Remark, Skip
 from judge_engine.tasks.building import Tasks, build_tasks
 from judge_engine.tasks.task import Task
+from judge_engine.transcripts.views import FULL as FULL_VIEW
 from judge_engine.transcripts.views import View
 
-ABLATIONS = ("remove", "keep", "random")
+_Job = TypeVar("_Job", bound=Job)
 
 _CHANNEL_COLUMNS = {
     "reasoning": ["reasoning_chars"],
@@ -40,93 +38,61 @@ _WITHHELD = (
 )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Variant:
-    name: str
-    task: Task
-    truth: dict[str, float]
-    view: View
-    list_size: int
-    protocols: tuple[str, ...]
-    source: "Variant | None" = None
-    """The variant whose judgments and embeddings it starts from, if it has none of its own."""
-    alter: Callable[[Trial], Trial] | None = None
-    draws: int = 1
-
-    @property
-    def experiment(self) -> str:
-        return self.name.partition(":")[0]
-
-    def only(self, *needs: str) -> "Variant":
-        """With the baseline, and the protocols that need one of these kinds of evidence."""
-        kept = (name for name in self.protocols if PROTOCOLS[name].needs in needs)
-        return replace(self, protocols=("baseline", *kept))
-
-
-@dataclass(slots=True)
-class Grid:
-    variants: list[Variant] = field(default_factory=list)
-    skipped: list[Skip] = field(default_factory=list)
-    notes: list[Remark] = field(default_factory=list)
-
-
-def expand(inputs: Inputs) -> Grid:
-    """Every variant that the study asks for, and the reason for each that it cannot have."""
-    if inputs.study.experiments.glm and not find_spec("numpyro"):
+def expand(job: _Job) -> _Job:
+    """Give the job every variant that the study asks for, and the reason for each that it cannot have."""
+    if job.inputs.study.experiments.glm and not find_spec("numpyro"):
         raise MissingExtraError("[experiments] glm", "bayes")
-    grid, seen = Grid(), set()
-    for found in _expansions(inputs):
-        if isinstance(found, Skip):
-            grid.skipped.append(found)
-        elif isinstance(found, Remark):
-            grid.notes.append(found)
+    seen = set()
+    for found in _expansions(job):
+        if isinstance(found, Remark):
+            job.remarks.append(found)
         elif (key := (found.task.domain, found.task.period, found.name)) not in seen:
             seen.add(key)
-            grid.variants.append(found)
+            job.variants.append(found)
             if found.source is None and found.name != FULL:
                 why = "A recorded judge cannot be asked about other text or other groups."
-                grid.skipped += [Skip(why, *key, judge) for judge in inputs.rankings]
-    return grid
+                job.remarks += [Skip(why, *key, judge) for judge in job.inputs.rankings]
+    return job
 
 
-def _expansions(inputs: Inputs) -> Iterator[Variant | Remark]:
-    asked, lacking = inputs.study.experiments, _lacking(inputs)
+def _expansions(job: Job) -> Iterator[Variant | Remark]:
+    asked, lacking = job.inputs.study.experiments, _lacking(job)
     yield from (Skip(f"It needs {what}.", variant=name) for name, what in lacking.items())
     possible = ExperimentSettings(**asked.model_dump(exclude=set(lacking)))
-    fulls = list(_of_tasks(inputs, inputs.tasks, FULL))
+    fulls = list(_of_tasks(job, job.tasks, FULL))
     for full in fulls:
         yield replace(full, protocols=(*dict.fromkeys([*full.protocols, "best_reference", "time_trend"]),))
-        yield from _views(inputs, full)
+        yield from _views(job, full)
         for size in possible.list_size:
             yield replace(full.only("listwise", "any"), name=f"list_size:{size}", list_size=size)
         yield from _subsets(full, possible)
-        if inputs.correct_only:
-            yield from _sensitivity(replace(full, source=full, protocols=(inputs.headline,)))
+        if _predicts(job):
+            yield from _sensitivity(replace(full, source=full, protocols=(job.headline[0],)))
     for top in possible.easy_top:
-        yield from _boundary(inputs, fulls, top)
+        yield from _boundary(job, fulls, top)
     for distance in possible.distance:
-        yield from _retasked(inputs, "distance", distance)
+        yield from _retasked(job, "distance", distance)
     if possible.transfer:
         yield from _transfers(fulls)
 
 
-def _lacking(inputs: Inputs) -> dict[str, str]:
+def _lacking(job: Job) -> dict[str, str]:
     """The experiments that are asked for in vain, each with the first thing that it lacks."""
-    study, tasks, models = inputs.study, inputs.tasks.tasks, inputs.models
-    judge_models = [study.judges[name].model for name in inputs.judge_names]
+    study, tasks, models = job.inputs.study, job.tasks.tasks, job.inputs.models
+    judge_models = [study.judges[name].model for name in job.judge_names]
     told = {"above_best", *(column.name for column in ([] if models is None else models) if column.count())}
     untold = [name for name in study.experiments.groups if name not in told]
     requirements = (
         (
             "items fraction references shuffled_labels without_self easy_top distance transfer groups glm",
             "a job that predicts",
-            inputs.correct_only,
+            _predicts(job),
         ),
-        ("easy_top distance groups", "a backtest", inputs.job == "backtest"),
-        ("easy_top distance", "a study without `extends`", not inputs.earlier),
+        ("easy_top distance groups", "a backtest", job.name == "backtest"),
+        ("easy_top distance", "a study without `extends`", not job.inputs.earlier),
         ("easy_top", "[task] period or references", study.task.period or study.task.references),
         ("distance", "[task] period", study.task.period),
-        ("list_size", "the listwise protocol", any(form.kind == "listwise" for form in inputs.forms)),
+        ("list_size", "the listwise protocol", any(prompt.kind == "listwise" for prompt in job.prompts)),
         ("fraction", "a judge", judge_models),
         (
             "without_self",
@@ -144,23 +110,33 @@ def _lacking(inputs: Inputs) -> dict[str, str]:
     return lacking
 
 
-def _of_tasks(inputs: Inputs, tasks: Tasks, name: str) -> Iterator[Variant]:
-    protocols = tuple(dict.fromkeys([*inputs.protocols, "baseline"]))
+def _predicts(job: Job) -> bool:
+    return bool(job.headline[0])
+
+
+def _view(job: Job, task: Task, view: View) -> View:
+    return view.without_reasoning() if job.withheld(task) else view
+
+
+def _of_tasks(job: Job, tasks: Tasks, name: str) -> Iterator[Variant]:
+    protocols = tuple(dict.fromkeys([*job.protocols, "baseline"]))
     for task in tasks.tasks:
         truth = dict(tasks.truth.filter(domain=task.domain, period=task.period)["model", "truth"].rows())
-        yield Variant(name, task, truth, inputs.view(task), inputs.study.run.list_size, protocols)
+        yield Variant(
+            name, task, truth, _view(job, task, FULL_VIEW), job.inputs.study.run.list_size, protocols
+        )
 
 
-def _views(inputs: Inputs, full: Variant) -> Iterator[Variant | Remark]:
-    task, asked = full.task, inputs.study.experiments
+def _views(job: Job, full: Variant) -> Iterator[Variant | Remark]:
+    task, asked = full.task, job.inputs.study.experiments
     views = [View(action, part) for action in ABLATIONS for part in getattr(asked, action)]
     if not views:
         return
-    observed = inputs.observed(task)
+    observed = job.attempts.observed(task)
     absent = [name for name, own in _CHANNEL_COLUMNS.items() if not observed[own].sum_horizontal().sum()]
     for view in views:
         where = task.domain, task.period, view.name
-        variant = replace(full, name=view.name, view=inputs.view(task, view))
+        variant = replace(full, name=view.name, view=_view(job, task, view))
         if view.target in absent and view.action == "keep":
             yield Skip(f"The transcripts have no {view.target}, so nothing would be left.", *where)
         elif view.target in absent:
@@ -172,7 +148,7 @@ def _views(inputs: Inputs, full: Variant) -> Iterator[Variant | Remark]:
                 yield Skip(_WITHHELD, *where)
         else:
             yield variant
-    if inputs.correct_only:
+    if _predicts(job):
         yield replace(full, name=SHARED, source=full)
 
 
@@ -206,26 +182,28 @@ def _sensitivity(whole: Variant) -> Iterator[Variant]:
         yield replace(whole, name=f"sensitivity:benchmark {benchmark}", alter=without)
 
 
-def _boundary(inputs: Inputs, fulls: list[Variant], top: int | str) -> Iterator[Variant | Remark]:
+def _boundary(job: Job, fulls: list[Variant], top: int | str) -> Iterator[Variant | Remark]:
     """Another saturation boundary refits the truth, and keeps the judgments on what is still easy."""
     sources = {(full.task.domain, full.task.period): full for full in fulls}
-    for found in _retasked(inputs, "easy_top", top):
+    for found in _retasked(job, "easy_top", top):
         if isinstance(found, Remark):
             yield found
         elif source := sources.get((found.task.domain, found.task.period)):
             yield replace(found, view=source.view, source=source, alter=trials.easy_items)
 
 
-def _retasked(inputs: Inputs, setting: str, value: int | str) -> Iterator[Variant | Remark]:
+def _retasked(job: Job, setting: str, value: int | str) -> Iterator[Variant | Remark]:
     """The tasks again, with one `[task]` setting changed."""
-    name, changed = f"{setting}:{value}", inputs.study.task.model_copy(update={setting: value})
+    name, changed = f"{setting}:{value}", job.inputs.study.task.model_copy(update={setting: value})
     try:
-        tasks = build_tasks(inputs.corpus.index, inputs.models, changed, observed=recorded(inputs.rankings))
+        tasks = build_tasks(
+            job.inputs.corpus.index, job.inputs.models, changed, observed=job.inputs.recorded_items
+        )
     except NotComputableError as error:
         yield Skip(" ".join(str(error).split()), variant=name)
     else:
         yield from (Skip(each.reason, each.domain, each.period, name) for each in tasks.skipped)
-        yield from _of_tasks(inputs, tasks, name)
+        yield from _of_tasks(job, tasks, name)
 
 
 def _transfers(fulls: list[Variant]) -> Iterator[Variant]:

@@ -5,33 +5,33 @@ import polars as pl
 from judge_engine.analysis import evaluation
 from judge_engine.analysis.evaluation import SETUP
 from judge_engine.analysis.frontier import frontier
+from judge_engine.analysis.problem import Problem
+from judge_engine.analysis.selection import EXPERIMENT
 from judge_engine.analysis.sweeps import spending, sweep
+from judge_engine.analysis.variants import ABLATIONS
 from judge_engine.errors import NotComputableError
-from judge_engine.runs.schema import CHOSEN, ERROR_MODEL, FULL, SHARED
-from judge_engine.study.inputs import Inputs
-from judge_engine.study.selection import EXPERIMENT
-from judge_engine.study.variants import ABLATIONS, Grid
+from judge_engine.runs.notes import Note
+from judge_engine.runs.schema import CHOSEN, FULL, SHARED
 
 Tables = dict[str, pl.DataFrame]
 
 _BUDGETS = ("items", "fraction", "list_size")
 
 
-def experiment_tables(inputs: Inputs, grid: Grid, fits: pl.DataFrame, notes: list[str]) -> Tables:
-    asked, seed = inputs.study.experiments, inputs.study.task.seed
-    refused = {skip.variant for skip in grid.skipped}
+def experiment_tables(problem: Problem, fits: pl.DataFrame, refused: set[str], notes: list[Note]) -> Tables:
+    asked, seed = problem.study.experiments, problem.study.task.seed
     is_view = EXPERIMENT.is_in(ABLATIONS) | (pl.col("variant") == SHARED)
     full, swept = fits.filter(variant=FULL), fits.filter(~is_view, EXPERIMENT != "sensitivity")
-    paid = inputs.judge_names or "embeddings" in inputs.protocols
+    paid = problem.judge_names or "embeddings" in problem.protocols
     tables = _ablations(fits.filter(is_view), seed) | _sweeps(swept, seed) | _judges(full, seed)
-    if paid and (len(inputs.judge_names) > 1 or swept.filter(EXPERIMENT.is_in(_BUDGETS)).height):
-        tables |= _frontier(inputs, swept)
+    if paid and (len(problem.judge_names) > 1 or swept.filter(EXPERIMENT.is_in(_BUDGETS)).height):
+        tables |= _frontier(problem, swept)
     if asked.groups and "groups" not in refused:
-        tables["target_groups"] = _target_groups(inputs, full, ["judge", "protocol"])
+        tables["target_groups"] = _target_groups(problem, full, ["judge", "protocol"])
         if (views := fits.filter(EXPERIMENT.is_in(ABLATIONS))).height:
-            tables["target_groups_by_view"] = _target_groups(inputs, views, list(SETUP))
+            tables["target_groups_by_view"] = _target_groups(problem, views, list(SETUP))
         if "above_best" in asked.groups:
-            placed = evaluation.above_best(full, inputs.tasks.tasks)
+            placed = evaluation.above_best(full, problem.tasks.tasks)
             tables["error_slope"] = evaluation.error_slope(placed, by=["judge", "protocol"])
     if asked.glm:
         tables |= _error_model(full, seed, notes)
@@ -89,21 +89,21 @@ def _judges(full: pl.DataFrame, seed: int) -> Tables:
     return {"judges_against_chosen": paired.rename({"name": "judge", "full_mse": "chosen_mse"})}
 
 
-def _frontier(inputs: Inputs, fits: pl.DataFrame) -> Tables:
+def _frontier(problem: Problem, fits: pl.DataFrame) -> Tables:
     """The chosen judge is no set-up that one could buy: choosing it takes every judge's judgments."""
     options = fits.filter(
         EXPERIMENT.is_in([FULL, *_BUDGETS]),
-        pl.col("protocol").is_in([*inputs.protocols, "baseline"]),
+        pl.col("protocol").is_in([*problem.protocols, "baseline"]),
         pl.col("judge") != CHOSEN,
     )
-    table, choice = frontier(options, margin=inputs.study.experiments.margin, seed=inputs.study.task.seed)
+    table, choice = frontier(options, margin=problem.study.experiments.margin, seed=problem.study.task.seed)
     return {"frontier": table, "frontier_choice": choice}
 
 
-def _target_groups(inputs: Inputs, fits: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    fits = evaluation.above_best(fits, inputs.tasks.tasks)
-    if inputs.models is not None:
-        kinds = inputs.models.group_by("model").agg(pl.col("reasoning", "open_weights").drop_nulls().first())
+def _target_groups(problem: Problem, fits: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    fits = evaluation.above_best(fits, problem.tasks.tasks)
+    if problem.models is not None:
+        kinds = problem.models.group_by("model").agg(pl.col("reasoning", "open_weights").drop_nulls().first())
         fits = fits.join(kinds, on="model", how="left")
 
     def compared(group: str) -> pl.DataFrame:
@@ -111,16 +111,16 @@ def _target_groups(inputs: Inputs, fits: pl.DataFrame, by: list[str]) -> pl.Data
         table = evaluation.compare_targets(fits, column, by).rename({column: "value"})
         return table.select(pl.lit(group).alias("group"), pl.all()).cast({"value": pl.String})
 
-    return pl.concat(map(compared, dict.fromkeys(inputs.study.experiments.groups)))
+    return pl.concat(map(compared, dict.fromkeys(problem.study.experiments.groups)))
 
 
-def _error_model(full: pl.DataFrame, seed: int, notes: list[str]) -> Tables:
+def _error_model(full: pl.DataFrame, seed: int, notes: list[Note]) -> Tables:
     try:
         fitted = evaluation.model_errors(full, seed=seed)
     except NotComputableError as error:
-        notes.append(f"{ERROR_MODEL}{error}")
+        notes.append(Note(str(error), "error_model"))
         return {}
     check = fitted.convergence
     converged = f"NUTS converged (R-hat {check.r_hat:.3f}, {check.effective_draws:.0f} effective draws)"
-    notes.append(f"{ERROR_MODEL}{check.warning or converged}.")
+    notes.append(Note(f"{check.warning or converged}.", "error_model"))
     return {f"glm_{name}": getattr(fitted, name) for name in ("ratios", "contrasts", "spreads")}

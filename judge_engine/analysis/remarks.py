@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 
 import polars as pl
 
-from judge_engine.runs.schema import NOT_COMPUTED
+from judge_engine.runs.notes import Note
 
 _MAX_NAMES = 10
 
@@ -27,16 +27,18 @@ class Skip(Remark):
     """Something that could not be computed. The rest of the study goes on."""
 
     def __str__(self) -> str:
-        return in_words([self])[0]
+        return in_words([self])[0].text
 
 
-def in_words(remarks: Iterable[Remark]) -> list[str]:
+def in_words(remarks: Iterable[Remark]) -> list[Note]:
     """Each reason once, after all that it applies to."""
     alike: defaultdict[tuple[bool, str], list[Remark]] = defaultdict(list)
     for remark in remarks:
         alike[isinstance(remark, Skip), remark.reason].append(remark)
     return [
-        f"{NOT_COMPUTED} ({_places(own)}): {reason}" if skipped else f"{_places(own)}: {reason}"
+        Note(f"Not computed ({_places(own)}): {reason}", "not_computed")
+        if skipped
+        else Note(f"{_places(own)}: {reason}")
         for (skipped, reason), own in alike.items()
     ]
 

@@ -1,9 +1,9 @@
 """From judgments and transcripts to every protocol's predictions, in every variant."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -12,17 +12,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from judge_engine.analysis import trials
+from judge_engine.analysis.problem import Problem
+from judge_engine.analysis.remarks import Remark, Skip
+from judge_engine.analysis.selection import USABLE, of_variant
 from judge_engine.analysis.trials import Trial
+from judge_engine.analysis.variants import Variant
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import JUDGMENTS, Evidence
 from judge_engine.protocols.features import features
-from judge_engine.protocols.registry import PROTOCOLS, Fit, predict
+from judge_engine.protocols.registry import JUDGED, PROTOCOLS, Fit, predict
 from judge_engine.runs.schema import FULL, SHARED
-from judge_engine.study.embedding import Embedder
-from judge_engine.study.inputs import JUDGED, Inputs
-from judge_engine.study.remarks import Remark, Skip
-from judge_engine.study.selection import USABLE, of_variant
-from judge_engine.study.variants import Grid, Variant
 from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import Task
 from judge_engine.transcripts.records import Transcript
@@ -30,7 +29,11 @@ from judge_engine.transcripts.views import View
 
 FIT_KEY = ["domain", "period", "variant", "draw", "judge", "protocol", "role", "model"]
 
-_Describe = Callable[[Transcript], tuple[NDArray[np.floating], float | None] | None]
+_Described = tuple[NDArray[np.floating], float | None] | None
+"""A vector and its cost, if there is one."""
+_Describe = Callable[[Transcript], _Described]
+_Embed = Callable[..., _Described]
+"""Takes a transcript and a `view`."""
 _COLUMNS = (pl.col(*JUDGMENTS.names(), "cost_usd"), pl.col("chars").list.sum(), USABLE.alias("usable"))
 _LABELS = {
     **dict.fromkeys(("domain", "period", "variant"), pl.String),
@@ -62,18 +65,18 @@ class Fitter:
     """Gathers each variant's evidence and fits it. What there is to say about that is kept in `remarks`."""
 
     def __init__(
-        self, inputs: Inputs, grid: Grid, judgments: pl.LazyFrame, embedder: Embedder | None
+        self, problem: Problem, variants: Sequence[Variant], judgments: pl.LazyFrame, embed: _Embed | None
     ) -> None:
-        self._inputs = inputs
-        self._grid = grid
-        self._embedder = embedder
+        self.problem = problem
+        self.variants = variants
+        self._embed = embed
         self._empty = judgments.clear().select(_COLUMNS).collect()
-        self._judgments = judgments
+        self.judgments = judgments
         self._outcomes = cache(self._read_outcomes)
         self._features = cache(self._count_features)
-        self._embeddings = cache(self._embed)
+        self._embeddings = cache(self._read_embeddings)
         # Variants that start from the same evidence come in a row, each with every judge in turn.
-        recent = lru_cache(len(inputs.judge_names) + 1)
+        recent = lru_cache(len(problem.judge_names) + 1)
         self._judged, self._abridged = recent(self._read_judged), recent(self._abridge)
         self.remarks: list[Remark] = []
 
@@ -84,16 +87,16 @@ class Fitter:
         return twin
 
     def fit_all(self) -> Iterator[Fitted]:
-        inputs = self._inputs
-        for variant in self._grid.variants:
+        problem = self.problem
+        for variant in self.variants:
             yield from self.fit(variant, "")
-            for judge in inputs.judge_names if any(map(inputs.needs_judge, variant.protocols)) else []:
-                if judge not in inputs.rankings or (variant.source or variant).name == FULL:
+            for judge in problem.judge_names if any(map(problem.needs_judge, variant.protocols)) else []:
+                if judge not in problem.recorded or (variant.source or variant).name == FULL:
                     yield from self.fit(variant, judge)
 
     def fit(self, variant: Variant, judge: str, items: pl.DataFrame | None = None) -> Iterator[Fitted]:
         """The variant's protocols that need a judge or, without one, the others. `items` limits judgments."""
-        protocols = [name for name in variant.protocols if self._inputs.needs_judge(name) == bool(judge)]
+        protocols = [name for name in variant.protocols if self.problem.needs_judge(name) == bool(judge)]
         try:
             for draw, trial in enumerate(self._trials(variant, judge, items) if protocols else []):
                 usable = replace(trial.evidence, judgments=trial.evidence.judgments.filter("usable"))
@@ -111,12 +114,12 @@ class Fitter:
 
     def _say(self, remark: Remark, variant: Variant) -> None:
         """Keep a remark, unless it is about a fit that the study made for its own purposes."""
-        task, asked = variant.task, remark.protocol in ("", *self._inputs.protocols)
+        task, asked = variant.task, remark.protocol in ("", *self.problem.protocols)
         if asked and variant.experiment != "sensitivity" and variant.name != SHARED:
             self.remarks.append(replace(remark, domain=task.domain, period=task.period, variant=variant.name))
 
     def _trials(self, variant: Variant, judge: str, items: pl.DataFrame | None) -> Iterator[Trial]:
-        study, task = self._inputs.study, variant.task
+        study, task = self.problem.study, variant.task
         if variant.experiment == "sensitivity" and variant.source:
             evidence = self._abridged(variant.source, judge)
         else:
@@ -134,8 +137,8 @@ class Fitter:
 
     def _evidence(self, variant: Variant, judge: str, items: pl.DataFrame | None = None) -> Evidence:
         """Features count reasoning even where it is kept from judges."""
-        source, models = variant.source or variant, self._inputs.models
-        counted = "features" in {PROTOCOLS[name].needs for name in self._inputs.protocols}
+        source, models = variant.source or variant, self.problem.models
+        counted = "features" in {PROTOCOLS[name].needs for name in self.problem.protocols}
         with_reasoning = replace(variant.view, shows_reasoning=True)
         return Evidence(
             outcomes=self._outcomes(source.task),
@@ -162,22 +165,24 @@ class Fitter:
         return judgments
 
     def _read_judged(self, domain: str, period: str, judge: str, variant: str) -> pl.DataFrame:
-        own = self._judgments.filter(domain=domain, period=period, judge=judge)
+        own = self.judgments.filter(domain=domain, period=period, judge=judge)
         return of_variant(own, variant).select(_COLUMNS).collect()
 
     def _read_outcomes(self, task: Task) -> pl.DataFrame:
-        return self._inputs.attempts(task, task.easy).select("model", *ITEM, "correct").drop_nulls()
+        return self.problem.attempts.at(task, task.easy).select("model", *ITEM, "correct").drop_nulls()
 
     def _count_features(self, task: Task, view: View) -> pl.DataFrame | None:
         return self._described(task, lambda transcript: (features(transcript, view), 0.0))
 
-    def _embed(self, task: Task, view: View) -> pl.DataFrame | None:
-        return self._described(task, partial(self._embedder.embedded, view=view)) if self._embedder else None
+    def _read_embeddings(self, task: Task, view: View) -> pl.DataFrame | None:
+        return self._described(task, partial(self._embed, view=view)) if self._embed else None
 
     def _described(self, task: Task, describe: _Describe) -> pl.DataFrame | None:
         """The `vector` and its `cost_usd`, for each observed transcript that has one."""
-        observed = self._inputs.observed(task)
-        found = [describe(transcript) for transcript in self._inputs.corpus.load_many(observed["row"])]
+        observed = self.problem.attempts.observed(task)
+        found = [
+            describe(transcript) for transcript in self.problem.attempts.corpus.load_many(observed["row"])
+        ]
         if not any(found):
             return None
         vectors, costs = zip(*filter(None, found), strict=True)

@@ -1,0 +1,1 @@
+"""The jobs: what each asks of the judges, and what it makes of their answers."""

@@ -1,0 +1,79 @@
+"""Which job a study asks for. It is decided here, once."""
+
+from functools import reduce
+
+from judge_engine.config.study import Study
+from judge_engine.errors import InputError, suggest
+from judge_engine.jobs.inputs import Inputs, gather
+from judge_engine.jobs.job import Job
+from judge_engine.jobs.predict import predict_job
+from judge_engine.jobs.rank import rank_job
+from judge_engine.jobs.score import score_job
+from judge_engine.protocols.registry import JUDGED, PROTOCOLS, comparing_kinds, judged_kinds
+from judge_engine.runs.reader import Run
+from judge_engine.tasks.building import Tasks, build_tasks
+from judge_engine.tasks.extension import extended_tasks
+
+_DEFAULT_PROTOCOLS = ("baseline", "accuracy", "listwise", "combined")
+
+
+def choose_job(study: Study, earlier: Run | None = None) -> Job:
+    """The study's job, checked before anything is paid for. `earlier` is the run that it extends."""
+    protocols = _protocols(study)
+    if study.rubric and (study.task.period or study.task.references):
+        raise InputError(
+            "[rubric] scores or ranks, and predicts nothing. Remove [task] period and references."
+        )
+    inputs = gather(study, earlier)
+    if study.rubric and not comparing_kinds(protocols):
+        return score_job(inputs)
+    tasks = _tasks(inputs)
+    make = predict_job if tasks.tasks[0].references else rank_job
+    return make(inputs, tasks, protocols)
+
+
+def refuse_unused(job: Job, study: Study) -> None:
+    """Refuse a setting of the user's own that the job would ignore."""
+    plain = Study(data=study.data)
+    for key, need in job.unused_settings().items():
+        given, default = (reduce(getattr, key.split("."), each) for each in (study, plain))
+        if given != default:
+            table, _, name = key.partition(".")
+            raise InputError(
+                f"{f'[{table}] {name}'.strip()} would change nothing in this {job.name.title()} job: "
+                f"it needs {need}. Remove it."
+            )
+
+
+def _tasks(inputs: Inputs) -> Tasks:
+    study, index, earlier = inputs.study, inputs.corpus.index, inputs.earlier
+    if earlier is None:
+        models = None if study.rubric else inputs.models
+        return build_tasks(index, models, study.task, observed=inputs.recorded_items)
+    if earlier.summary.status != "complete" or earlier.manifest.job == "score":
+        raise InputError(
+            f"[task] extends: {earlier.path} is not a complete prediction or ranking. Finish it first."
+        )
+    return extended_tasks(earlier, index, study.task.targets)
+
+
+def _protocols(study: Study) -> tuple[str, ...]:
+    if study.run.protocols is None:
+        if study.rubric:
+            return ()
+        return tuple(
+            name for name in _DEFAULT_PROTOCOLS if study.judges or PROTOCOLS[name].needs not in JUDGED
+        )
+    names = tuple(dict.fromkeys(study.run.protocols))
+    for name in names:
+        if name not in PROTOCOLS:
+            raise InputError(f"[run] protocols: there is no protocol {name!r}. {suggest(name, PROTOCOLS)}")
+        if PROTOCOLS[name].needs in JUDGED and not study.judges:
+            raise InputError(
+                f"The {name} protocol needs a judge. Add [judges.main] with a provider and a model."
+            )
+        if PROTOCOLS[name].needs == "embeddings" and not study.embeddings:
+            raise InputError(f"The {name} protocol needs an [embeddings] table with a provider and a model.")
+    if "combined" in names and study.judges and not judged_kinds(names):
+        return (*names, "listwise")
+    return names

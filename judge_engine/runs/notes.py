@@ -1,0 +1,15 @@
+"""What a run has to say about itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+NoteKind = Literal["choice", "skipped_file", "not_computed", "error_model", "pilot", "unfinished"]
+"""A `choice` is something left out or decided by a rule. The last two are why a run is not complete."""
+
+
+class Note(Struct, frozen=True):
+    text: str
+    kind: NoteKind = "choice"
+    forwardable: bool = True
+    """False if it may quote a file or a provider, and so must stay out of the report."""
