@@ -69,13 +69,6 @@ class Comparing(Job, ABC):
         judge_models = {name: self.inputs.study.judges[name].model for name in self.judge_names}
         return diagnose(compared.collect(), self._with_abilities(), judge_models)
 
-    def overview(self) -> dict[str, pl.DataFrame]:
-        """Also each model's outcome on each item, since judges see only what survived."""
-        columns = "domain", "model", *ITEM, "correct"
-        attempts = pl.concat(self.attempts.at(task, task.easy).select(columns) for task in self.tasks.tasks)
-        distinct = attempts.unique(maintain_order=True) if len(self.tasks.tasks) > 1 else attempts
-        return super().overview() | {"attempts": distinct.with_columns(missing=pl.lit(None, pl.String))}
-
     def _with_abilities(self) -> pl.DataFrame | None:
         """The models table, where a backtest's `capability` is each model's mean ability over the tasks."""
         models = self.inputs.models

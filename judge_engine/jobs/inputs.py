@@ -1,7 +1,7 @@
 """All that a study names, opened and checked: its logs, its models table and its judges."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from judge_engine.engine.cluster import map_files
 from judge_engine.judging.recorded import read_rankings
 from judge_engine.providers.registry import make_provider
 from judge_engine.runs.reader import Run
-from judge_engine.tasks.items import ITEM, starts_run
+from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import Item
 from judge_engine.transcripts.corpus import Corpus, open_corpus
 from judge_engine.transcripts.models import read_models
@@ -28,11 +28,6 @@ class Inputs:
     rankings: dict[str, pl.DataFrame]
     earlier: Run | None
     """The run that the study extends."""
-
-    @cached_property
-    def first_attempts(self) -> pl.DataFrame:
-        """The index is sorted by model and item. `unique` would copy the whole of it."""
-        return self.corpus.index.filter(starts_run("model", *ITEM))
 
     @property
     def recorded_items(self) -> set[Item]:

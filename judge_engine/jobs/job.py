@@ -20,7 +20,7 @@ from judge_engine.judging.texts import Texts
 from judge_engine.runs.notes import Note
 from judge_engine.runs.schema import JobName
 from judge_engine.saturation.separation import separation
-from judge_engine.tasks.attempts import Attempts
+from judge_engine.tasks.attempts import Attempts, outcomes
 from judge_engine.tasks.building import Tasks
 from judge_engine.tasks.roster import note
 from judge_engine.tasks.task import Task
@@ -114,7 +114,11 @@ class Job(ABC):
     def overview(self) -> dict[str, pl.DataFrame]:
         """The tables that rest on no judgment."""
         observed = map(self.attempts.observed, self.tasks.tasks)
-        return {"separation": separation(self.inputs.corpus.index), "channels": channel_shares(observed)}
+        return {
+            "separation": separation(self.inputs.corpus.index),
+            "channels": channel_shares(observed),
+            "attempts": outcomes(self.inputs.corpus.index, self.tasks.tasks),
+        }
 
     def notes(self) -> Iterator[Note]:
         """What is known before anything is rendered."""

@@ -38,7 +38,7 @@ def predict_job(inputs: Inputs, tasks: Tasks, protocols: tuple[str, ...]) -> "Pr
         name="backtest" if tasks.truth.height else "predict",
         inputs=inputs,
         tasks=tasks,
-        attempts=Attempts(inputs.corpus, inputs.first_attempts, pl.col("correct")),
+        attempts=Attempts.first(inputs.corpus, correct_only=True),
         prompts=[capability_prompt(kind, correct_only=True) for kind in judged_kinds(protocols)],
         protocols=protocols,
     )

@@ -26,19 +26,17 @@ from judge_engine.tasks.items import ITEM
 
 
 def rank_job(inputs: Inputs, tasks: Tasks, protocols: tuple[str, ...]) -> "Rank":
-    rubric, kinds, correct = inputs.study.rubric, comparing_kinds(protocols), pl.col("correct")
+    rubric, kinds = inputs.study.rubric, comparing_kinds(protocols)
     if not (kinds and inputs.study.judges):
         raise InputError(
             "No model has a capability, so they can only be ranked, which needs a judge and the listwise or "
             "pairwise protocol. Add those, or give [task] a period, or the models table a capability column."
         )
-    # Among a model's scored attempts, one without an outcome ended in an error.
-    readable = correct.is_not_null() | correct.is_null().all().over("model", "benchmark")
     job = Rank(
         name="rank",
         inputs=inputs,
         tasks=tasks,
-        attempts=Attempts(inputs.corpus, inputs.first_attempts, readable),
+        attempts=Attempts.first(inputs.corpus),
         prompts=[
             rubric_prompt(kind, rubric) if rubric else capability_prompt(kind, correct_only=False)
             for kind in kinds

@@ -39,7 +39,7 @@ def score_job(inputs: Inputs) -> "Score":
         name="score",
         inputs=inputs,
         tasks=_tasks(index, inputs.study),
-        attempts=Attempts(inputs.corpus, index, pl.lit(True)),
+        attempts=Attempts(inputs.corpus, index),
         prompts=[prompt],
         trusted=read_trusted(rubric.trusted_labels, prompt.criteria, index)
         if rubric.trusted_labels

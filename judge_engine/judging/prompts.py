@@ -179,8 +179,8 @@ def _require_readable(prompt: Prompt) -> None:
         if not last_line:
             raise InputError(
                 f"{template.place} would ask for a last line, but replies would be read as "
-                f"{prompt.convention!r}. Remove [rubric] verdict, or give a whole prompt, with {{transcript}}, "
-                "that asks for that form."
+                f"{prompt.convention!r}. Remove [rubric] verdict, or give a whole prompt, with "
+                "{transcript}, that asks for that form."
             )
     elif last_line:
         for marker in verdicts.markers(prompt.question(_SIZES[prompt.kind])):
