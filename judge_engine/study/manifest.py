@@ -141,7 +141,7 @@ def _settings(manifest: Manifest) -> dict[tuple[str, str], tuple[Affects, Any]]:
     }
     tables |= {f"judge {name}": (JudgeSettings, study["judges"][name]) for name in manifest.judges}
     settings = {
-        (name, key): (effect, values.get(key, to_jsonable_python(field.default)))
+        (name, key): (effect, values[key] if key in values else to_jsonable_python(field.default))
         for name, (table, values) in tables.items()
         for key, field in table.model_fields.items()
         if values and (effect := table.effect(key))
