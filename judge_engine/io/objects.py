@@ -142,7 +142,9 @@ class ObjectPath:
     def list_tree(self) -> None:
         """List all that lies at or below this path, so that questions about it take no request."""
         with self._storage() as storage:
-            entries = list(_entries(storage.find(str(self), detail=True).values()))
+            found = storage.find(str(self), detail=True)
+            # Of a single object, adlfs gives the name without the details.
+            entries = list(_entries(found.values() if isinstance(found, dict) else map(storage.info, found)))
         self._listings.add_tree(self.key, ((key, stamp) for key, stamp in entries if stamp))
 
     def download(self, to: Path, most_bytes: int | None = None) -> None:
@@ -181,7 +183,8 @@ class ObjectPath:
         except ImportError as error:
             raise MissingExtraError(f"Reading {self}", _EXTRAS[scheme]) from error
         except Exception as error:  # Each vendor's library has errors of its own.
-            reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            said = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            reason = "it was not found" if isinstance(error, FileNotFoundError) else said
             raise InputError(
                 f"Cannot read {self}: {reason}. Check the path, your credentials and the connection."
             ) from error
