@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from judge_engine.cli.terminal import tell
+from judge_engine.simulation.faults import FaultName
 
 
 def simulate(
@@ -22,7 +23,8 @@ def simulate(
     idle_limit_s: Annotated[float | None, Option(min=0, help="Drop a connection silent so long.")] = None,
     break_rate: Annotated[float, Option(min=0, max=1, help="The share of streams that break off.")] = 0.0,
     reports_usage: Annotated[bool, Option(help="Give token counts with each reply.")] = True,
-    fault_rate: Annotated[float, Option(min=0, max=1, help="The share of calls that get a 500.")] = 0.0,
+    fault_rate: Annotated[float, Option(min=0, max=1, help="The share of calls that get the fault.")] = 0.0,
+    fault: Annotated[FaultName, Option(help="Which server's error those calls get.")] = "server-error",
     only_reasons: Annotated[bool, Option(help="Spend the whole output cap and return no text.")] = False,
     model_changes_after: Annotated[int | None, Option(min=0, help="Then answer as another model.")] = None,
     batch_s: Annotated[float, Option(min=0, help="Seconds until a batch ends.")] = 0.0,

@@ -38,14 +38,14 @@ _BY_WORDS: list[tuple[str, Action, str]] = [
     ),
     (r"request[ _]too[ _]large", "fail_item", "too_large"),
     (r"cyber_policy", "fail_item", "policy"),
-    (r"content management policy", "fail_item", "refused"),
-    # LiteLLM's name for any block. It may be one that risks the account.
-    (r"ContentPolicyViolationError", "fail_item", "policy"),
     (
-        r"invalid_prompt|bio_policy|policy_violation|content_filter|flagged_input|requires moderation",
+        r"invalid_prompt|bio_policy|policy_violation|content_filter|flagged_input|requires moderation"
+        r"|content management policy",
         "fail_item",
         "refused",
     ),
+    # LiteLLM's name for any block. Without the vendor's code, it may be one that risks the account.
+    (r"ContentPolicyViolationError", "fail_item", "policy"),
     # Anthropic gives these the status of a bad request, though no request of the account would pass.
     (
         r"organization_on_hold|inference_geo_required|key_creator_not_member"
@@ -141,6 +141,8 @@ def _read(body: object) -> tuple[str, str]:
     # Only the names in the metadata: its values may quote the transcript.
     metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     codes = [*map(error.get, ("type", "code", "status", "details")), metadata.get("limit_source"), *metadata]
+    if isinstance(upstream := error.get("provider_specific_fields"), dict):
+        codes.append(upstream.get("code"))
     return str(error.get("message") or error), " ".join(map(str, codes))
 
 

@@ -65,7 +65,7 @@ async def _call(service: Service, wire: Wire, request: web.Request) -> web.Strea
         body["model"] = request.match_info["model"]
     if request.match_info.get("aws_stream"):
         body["stream"] = True
-    sent = {name.lower(): value for name, value in request.headers.items()} if service.options.record else {}
+    sent = {name.lower(): value for name, value in request.headers.items()}
     status, reply, headers = exchange(service, wire, body, path=request.path_qs, headers=sent)
     if service.options.limit_headers:
         for name, bucket in service.buckets.items():

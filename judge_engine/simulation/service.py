@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from judge_engine.errors import InputError
 from judge_engine.runs.schema import SIMULATED
+from judge_engine.simulation.faults import FAULTS, FaultName
 from judge_engine.simulation.judge import answer, count_tokens
 from judge_engine.transcripts.vision import Image, image_tokens
 
@@ -24,7 +25,7 @@ class Scripted(Exception):  # noqa: N818 (it may as well be a success)
     """A response given in place of the judge's. A text `body` is put in the API's own error envelope."""
 
     status: int
-    body: str | bytes | dict[str, Any] = "The server had an error."
+    body: str | bytes | dict[str, Any] | list[dict[str, Any]] = "The server had an error."
     code: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
@@ -46,6 +47,7 @@ class Options:
     break_rate: float = 0.0
     reports_usage: bool = True
     fault_rate: float = 0.0
+    fault: FaultName = "server-error"
     script: Iterable[Scripted | None] = ()
     reply: Callable[[str], str] | None = None
     only_reasons: bool = False
@@ -150,7 +152,8 @@ class Service:
         if scripted := next(self._script, None):
             raise Scripted(scripted.status, scripted.body, scripted.code, scripted.headers)
         if self._random.random() < self.options.fault_rate:
-            raise Scripted(500)
+            status, body, headers = FAULTS[self.options.fault]
+            raise Scripted(status, body, headers=headers)
         self.models.add(prompt.model)
         prefix = prompt.text[: prompt.cached_chars]
         result = self._answer(prompt, prefix)

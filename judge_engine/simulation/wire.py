@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from aiohttp import web
 
+from judge_engine.simulation.faults import rejection
 from judge_engine.simulation.judge import embed
 from judge_engine.simulation.service import Answer, Bucket, Prompt, Scripted, Seen, Service
 from judge_engine.simulation.streams import Event, Json, chat_events, messages_events, responses_events
@@ -33,10 +34,16 @@ def exchange(
         return 400, wire.error(Scripted(400, f"The request is malformed: {error!r}")), {}
     service.requests.append(Seen(path, headers, body, prompt.text, prompt.images))
     try:
+        if rejected := rejection(path, headers.get("anthropic-version"), body):
+            raise Scripted(rejected.status, rejected.body)
         written = wire.write(service.serve(prompt, limited=limited), body)
     except Scripted as scripted:
         reply = wire.error(scripted) if isinstance(scripted.body, str) else scripted.body
-        return scripted.status, reply, dict(scripted.headers)
+        return (
+            scripted.status,
+            msgspec.json.encode(reply) if isinstance(reply, list) else reply,
+            dict(scripted.headers),
+        )
     if not service.options.reports_usage:
         del written["usage"]
     if wire.events and body.get("stream") and service.options.streams:

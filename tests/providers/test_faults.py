@@ -5,7 +5,7 @@ from email.utils import formatdate
 import pytest
 
 from judge_engine.providers.faults import classify
-from judge_engine.providers.records import ProviderError
+from judge_engine.providers.records import ProviderError, Quota
 from judge_engine.simulation.service import Scripted
 
 pytestmark = pytest.mark.anyio
@@ -60,6 +60,34 @@ async def test_errors_are_classified_by_body_and_tried_once(serve, fail, provide
         assert (error.action, error.kind) == (action, kind)
         assert not error.maybe_billed
     assert server.calls == len(cases)
+
+
+@pytest.mark.parametrize(
+    ("fault", "action", "kind", "words"),
+    [
+        ("server-error", "retry", "server_error", "had an error"),
+        ("litellm-no-credit", "stop_judge", "billing", "billing details"),
+        ("litellm-budget", "stop_judge", "billing", "Max budget"),
+        ("litellm-policy", "fail_item", "policy", "flagged"),
+        ("litellm-unknown-model", "stop_judge", "not_found", "model=m"),
+        ("gemini-minute", "slow_down", "rate_limit", "429: You exceeded"),
+        ("gemini-day", "stop_judge", "billing", "429: You exceeded"),
+        ("gemini-spending-cap", "stop_judge", "billing", "spending cap"),
+        ("groq-minute", "slow_down", "rate_limit", "TPM"),
+        ("vllm-overflow", "fail_item", "overflow", "8192"),
+        ("ollama-overflow", "fail_item", "overflow", "context length"),
+        ("no-schema", "stop_judge", "bad_request", "Remove `structured`"),
+    ],
+)
+async def test_other_servers_errors_are_known_by_their_words(serve, fail, fault, action, kind, words):
+    error = await fail(serve(fault_rate=1, fault=fault))
+    assert (error.action, error.kind) == (action, kind)
+    assert words in str(error)
+    assert action != "slow_down" or error.retry_after_s == 2
+
+
+async def test_a_limit_for_the_day_is_not_taken_for_one_a_minute(serve, fail):
+    assert (await fail(serve(fault_rate=1, fault="groq-minute"))).quota == Quota(tokens=18_000)
 
 
 def test_openrouters_402_for_calls_in_flight_is_waited_out():

@@ -80,6 +80,21 @@ def test_anthropics_sdk_reads_the_simulated_bedrocks_stream():
             assert stream.get_final_text() == "SCORE: 7"
 
 
+@pytest.mark.parametrize(
+    ("path", "fields", "status"),
+    [
+        ("messages", {"temperature": 1}, 400),
+        ("model/anthropic.claude-opus-4-6-v1/invoke", {}, 400),
+        ("model/anthropic.claude-opus-4-7/invoke", {}, 200),
+        ("openai/v1/openai/deployments/m/chat/completions", {}, 404),
+    ],
+)
+def test_what_the_vendors_turn_down_is_turned_down(http, path, fields, status):
+    body, version = {"model": "m", "messages": HI, "max_tokens": 9}, {"anthropic-version": "2026-10-21"}
+    with serving() as server:
+        assert http.post(f"{server.url}/{path}", json=body | fields, headers=version).status_code == status
+
+
 def test_batches_are_valid_to_the_sdks_and_keep_their_results_until_they_end(http):
     body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 99}
     requests = [{"custom_id": "good", "params": body}, {"custom_id": "bad", "params": {}}]
