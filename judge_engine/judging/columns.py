@@ -15,8 +15,7 @@ from judge_engine.runs.schema import JUDGMENT_SCHEMA, VERDICT_SCHEMA
 _OF_REQUEST = {
     **{name: f"condition.{name}" for name in ("domain", "period", "variant", "kind")},
     "judge": "condition.judge.name",
-    "group": "group",
-    "repeat": "repeat",
+    **{name: name for name in ("group", "repeat", "layout", "part", "parts")},
     "frame": "frame.text.id",
 }
 _OF_SHOWN = {

@@ -87,6 +87,11 @@ class JudgeRequest(Struct, gc=False, eq=False):
     repeat: int = 0
     number: int = 0
     """Its place among its judge's requests, given when its round starts."""
+    layout: int | None = None
+    """The id of a `Layout` among the texts."""
+    part: int | None = None
+    parts: int | None = None
+    """Into how many parts the transcript was divided, if it was."""
 
     @property
     def digest(self) -> bytes:

@@ -13,14 +13,18 @@ from judge_engine.runs.migrations import migrated_manifest, migrated_summary
 from judge_engine.runs.schema import (
     BROWSER,
     FORMAT_VERSION,
+    IMAGES,
     JUDGMENT_SCHEMA,
     JUDGMENTS,
     MANIFEST,
+    QUOTE_SCHEMA,
+    QUOTES,
     SCORES,
     SUMMARY,
     TABLES,
     TEXTS,
     Frame,
+    Layout,
     Manifest,
     Summary,
 )
@@ -59,6 +63,11 @@ class Run:
         return self.scan(SCORES).collect()
 
     @property
+    def quotes(self) -> pl.DataFrame:
+        """The passages that judges quoted. It is empty without `[rubric] evidence`."""
+        return self.scan(QUOTES).collect() if (self.path / QUOTES).exists() else QUOTE_SCHEMA.to_frame()
+
+    @property
     def judgments(self) -> pl.DataFrame:
         return self.scan(JUDGMENTS).collect()
 
@@ -83,7 +92,10 @@ class Run:
         return table
 
     def judgment(self, name: str) -> dict[str, Any]:
-        """The judgment with this id or cache key. `sent` is exactly what the judge received."""
+        """The judgment with this id or cache key. `sent` is exactly the text that the judge received.
+
+        `images` has the offset in `sent` and the file of each image that went with it.
+        """
         named = (pl.col("id") == name) | (pl.col("key") == name)
         found = self.scan(JUDGMENTS).filter(named).head(1).collect()
         if found.is_empty():
@@ -92,11 +104,20 @@ class Run:
             )
         judgment = found.row(0, named=True)
         if judgment["frame"] is None:  # A recorded judge was sent nothing.
-            return judgment | {"sent": None, "schema": None}
+            return judgment | {"sent": None, "schema": None, "images": []}
         texts = self.texts([judgment["frame"], *judgment["shown"]])
         frame = msgspec.json.decode(texts[judgment["frame"]], type=Frame)
         sent = frame.around([texts[shown] for shown in judgment["shown"]])
-        return judgment | {"sent": sent, "schema": frame.schema}
+        images = [
+            (len(frame.stretches[0]) + at, str(self.path / IMAGES / name))
+            for layout in self.layouts([judgment["layout"]]).values()
+            for at, name in layout.images
+        ]
+        return judgment | {"sent": sent, "schema": frame.schema, "images": images}
+
+    def layouts(self, ids: list[int]) -> dict[int, Layout]:
+        """The turns and images of shown transcripts, by the `layout` of their judgments."""
+        return {number: msgspec.json.decode(text, type=Layout) for number, text in self.texts(ids).items()}
 
     def texts(self, ids: list[int]) -> dict[int, str]:
         """The frames and transcripts that judgments refer to by number."""

@@ -17,6 +17,8 @@ SUMMARY = "summary.json"
 JUDGMENTS = "judgments.parquet"
 TEXTS = "texts.parquet"
 SCORES = "scores.parquet"
+QUOTES = "quotes.parquet"
+IMAGES = "sent_images"
 PREDICTIONS = "predictions.csv"
 LEADERBOARD = "leaderboard.csv"
 REPORT = "report.html"
@@ -25,7 +27,7 @@ LEDGER = "ledger.json"
 TABLES = "tables"
 PARTIAL = "partial"
 """Holds the results of the latest run, if they are less complete than the folder's own."""
-RESULTS = (PREDICTIONS, LEADERBOARD, SCORES, REPORT, BROWSER)
+RESULTS = (PREDICTIONS, LEADERBOARD, SCORES, QUOTES, REPORT, BROWSER)
 
 SIMULATED = " (simulated)"
 """How the simulated server's answering models end, so that a rehearsal cannot pass for a real run."""
@@ -39,6 +41,9 @@ PANEL = "panel"
 """In the Score job, the mean of several judges."""
 CHOSEN, ENSEMBLE = "chosen", "ensemble"
 """With several judges: the one that predicts the references best, and the mean of all."""
+PART, MERGE = "part", "merge"
+"""The kinds of the steps toward a score: reading one part of a transcript, and condensing such findings."""
+IS_STEP = pl.col("kind").is_in([PART, MERGE])
 
 PREDICTION_COLUMNS = (
     *("domain", "period", "variant", "judge", "protocol", "model"),
@@ -70,9 +75,23 @@ JUDGMENT_SCHEMA = pl.Schema(
         "key": pl.String(),
         "frame": pl.Int64(),
         "shown": pl.List(pl.Int64()),
+        "layout": pl.Int64(),
+        **dict.fromkeys(("part", "parts"), pl.Int32()),
     }
 )
 TEXT_SCHEMA = pl.Schema({"id": pl.Int64(), "text": pl.String()})
+QUOTE_SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(
+            ("judgment", "kind", "variant", "judge", "model", "benchmark", "item_id"), pl.String()
+        ),
+        "attempt": pl.Int64(),
+        "quote": pl.String(),
+        "invented": pl.Boolean(),
+        "shown_in": pl.String(),
+        **dict.fromkeys(("turn", "text", "start", "end"), pl.Int64()),
+    }
+)
 
 Status = Literal["complete", "incomplete", "over_budget", "interrupted"]
 JobName = Literal["backtest", "predict", "rank", "score"]
@@ -87,6 +106,15 @@ class Frame(Struct, frozen=True, gc=False):
 
     def around(self, transcripts: list[str]) -> str:
         return "".join(chain.from_iterable(zip(self.stretches, [*transcripts, ""], strict=True)))
+
+
+class Layout(Struct, frozen=True, gc=False):
+    """What stands where in a shown transcript, by offsets in characters. Stored as JSON among the texts."""
+
+    turns: list[tuple[int, int]]
+    """Where each turn starts, and its index in the transcript's messages."""
+    images: list[tuple[int, str]]
+    """Where each image was sent, which is the end of its placeholder, and its file in `IMAGES`."""
 
 
 class Summary(Struct, kw_only=True):

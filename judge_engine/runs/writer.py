@@ -56,8 +56,8 @@ def claimed(folder: Path, manifest: Manifest) -> Iterator[Path]:
 def write_tables(results: Path, tables: Mapping[str, pl.DataFrame]) -> None:
     (results / schema.TABLES).mkdir()
     for name, table in tables.items():
-        if name == "scores":
-            table.write_parquet(results / schema.SCORES)
+        if f"{name}.parquet" in schema.RESULTS:
+            table.write_parquet(results / f"{name}.parquet")
         elif table.height:
             table.write_parquet(results / schema.TABLES / f"{name}.parquet")
             if name not in _PARQUET_ONLY:
@@ -94,7 +94,7 @@ def _place(folder: Path) -> None:
     if (folder / _COMMITTED).exists():
         for name in schema.RESULTS:
             (folder / name).unlink(missing_ok=True)
-        for name in (schema.TABLES, schema.PARTIAL):
+        for name in (schema.TABLES, schema.IMAGES, schema.PARTIAL):
             shutil.rmtree(folder / name, ignore_errors=True)
         (folder / _COMMITTED).rename(folder / _PLACING)
     if (folder / _PLACING).exists():

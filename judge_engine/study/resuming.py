@@ -41,7 +41,14 @@ def require_place(folder: Path, job: Job) -> None:
             f"{folder} holds logs, and results there would be taken for logs. Choose another --out."
         )
     if not (folder / schema.MANIFEST).exists():
-        for name in (*schema.RESULTS, schema.SUMMARY, schema.JUDGMENTS, schema.TABLES, schema.PARTIAL):
+        for name in (
+            *schema.RESULTS,
+            schema.SUMMARY,
+            schema.JUDGMENTS,
+            schema.TABLES,
+            schema.IMAGES,
+            schema.PARTIAL,
+        ):
             if (folder / name).exists():
                 raise InputError(f"{folder} is not a run folder, and has a {name}. Choose another --out.")
 
