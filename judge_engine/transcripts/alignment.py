@@ -42,7 +42,7 @@ def align(
     rows = _tell_apart(rows, "model", "settings", ["model", "benchmark"], notes)
     rows = _tell_apart(rows, "model", "setup", _ANSWER, notes)
     rows = _order_runs(_drop_retried(rows, notes), notes)
-    rows = rows.drop("run", "started", "settings", "task_settings", "setup")
+    rows = rows.drop("pictures_hash", "run", "started", "settings", "task_settings", "setup")
     rows = _decide_outcomes(rows, settings.pass_score, notes)
     rows = _mark_missing(rows, settings.keep_errors).drop("score", "errored", "has_output")
     rows = _sorted(rows)
@@ -59,7 +59,10 @@ def _name_items(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     # Such logs number no attempts either, so a repeated question is a further run and no duplicate.
     own_run = pl.int_range(pl.len()).cast(pl.String).str.zfill(10)
     rows = rows.with_columns(run=pl.when(unnamed & (pl.col("run") == "")).then(own_run).otherwise("run"))
-    return fill(rows, "item_id", pl.format("question-{}", "question_hash"))
+    # The same words about another picture are another question.
+    question, pictures = pl.col("question_hash"), pl.col("pictures_hash")
+    asked = pl.when(pictures.n_unique().over(question) > 1).then(question ^ pictures).otherwise(question)
+    return fill(rows, "item_id", pl.format("question-{}", asked))
 
 
 def _tell_apart(

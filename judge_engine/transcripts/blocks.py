@@ -40,9 +40,14 @@ _MEDIA = {name: name for name in ("image", "audio", "video", "document", "file")
 _MEDIUM = re.compile(rf"(?<![a-z])({'|'.join(_MEDIA)})(?![a-z])")
 _PAYLOADS = (
     *("source", "image_url", "imageUrl", "input_audio", "audio_url", "video_url", "document_url", *_MEDIA),
-    *("data", "base64", "bytes", "file_data", "url", "uri", "file_url", "file_id", "content", "value"),
+    *("data", "base64", "bytes", "file_data", "url", "uri", "file_url", "file_id", "value"),
 )
+_MEDIA_TYPES = ("modality", "mime_type", "mimeType", "media_type", "mediaType")
+_OF_MEDIA = {*_PAYLOADS, "text", "title", "filename", "identifier", "caption", "context", "transcript"}
+_WRAPPER = re.compile("text|refusal|logs|json|_result$")
+_MARKING = re.compile(r"^(type|index|thought)$|[sS]ignature|cache_control|part_?[mM]etadata")
 _TEXT_KEYS = ("text", "refusal", "logs", "content", "value", "json")
+TOOL_NAMES = ("name", "toolName", "tool_name")
 _CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 _ARGUMENTS = ("arguments", "input", "args", "parameters")
 _OUTPUTS = ("content", "result", "response", "output", "value", "server_tool_call_response")
@@ -83,7 +88,13 @@ def pieces(content: Iterable[Any], *, strict: bool = False) -> Iterator[Piece]:
         if read := _SHAPES.get(kind) or _by_ending(kind):
             yield from read(fields)
             continue
-        if strict and kind and kind not in _PLAIN and not _medium(block) and first(block, _TEXT_KEYS) is None:
+        if (
+            strict
+            and kind
+            and kind not in _OPAQUE
+            and not _medium(kind, fields)
+            and first(block, _TEXT_KEYS) is None
+        ):
             refuse_strays(block, f"a block of type {kind!r}")
         yield block_text(block)
 
@@ -92,22 +103,25 @@ def block_text(block: Any) -> str:
     if not isinstance(block, dict):
         return content_text(block)
     kind, fields = _kind(block)
-    if kind in _OPAQUE and (kind != "data" or len(block) <= 3):
+    if kind in _OPAQUE and (kind != "data" or isinstance(block.get("data"), dict)):
         return ""
-    if medium := _medium(block):
+    if medium := _medium(kind, fields):
         return _media_text(medium, fields)
     if "stdout" in block:
         return join([as_text(block["stdout"]), as_text(block.get("stderr"))], "\n")
     for key in _TEXT_KEYS:
-        if key in block and _is_only(key, block):
-            return as_text(block[key]) if key == "json" or kind == "json" else block_text(block[key])
+        if key in block and _is_only(key, kind, block):
+            return as_text(block[key]) if "json" in (key, kind) else block_text(block[key])
+    if not kind and block and _is_only("", kind, block) and any("ignature" in key for key in block):
+        return ""
     return as_text({key: value for key, value in block.items() if not key.startswith("encrypted")})
 
 
-def _is_only(key: str, block: Block) -> bool:
-    """Whether nothing is lost by showing one field for the block. A tool's data has no `type`, as a rule."""
-    rest = [value for name, value in block.items() if name != key and not is_bookkeeping(name)]
-    return not any(texts_in(rest)) if "type" in block else all(value is None for value in rest)
+def _is_only(key: str, kind: str, block: Block) -> bool:
+    """Whether nothing is lost by showing one field for the block. In a tool's data, every field counts."""
+    if _WRAPPER.search(kind):
+        return not any(texts_in({name: value for name, value in block.items() if name != key}))
+    return all(name == key or value is None or _MARKING.search(name) for name, value in block.items())
 
 
 def _kind(block: Block) -> tuple[str, Block]:
@@ -116,53 +130,40 @@ def _kind(block: Block) -> tuple[str, Block]:
         return kind, block
     if block.get("thought") is True:
         return "thought", block
+    if "media_type" in block and isinstance(kind := block.get("kind"), str):
+        return kind, block
     for key, fields in block.items():
-        if isinstance(fields, dict) and key in _KEYED:
+        if isinstance(fields, dict) and key in _KEYED and _is_only(key, "", block):
             return _KEYED[key], fields
     return "", block
 
 
-def _medium(block: Block) -> str:
-    kind, fields = _kind(block)
-    if kind in ("blob", "uri", "binary", "media") or (kind == "file" and "image" in _media_type(fields)):
-        found = _MEDIUM.search(_media_type(fields))
-        return found[1] if found else "file"
-    found = _MEDIUM.search(kind)
-    # A tool may list things of the type "file". A medium has its data or address, or else nothing to say.
-    if found and (first(fields, _PAYLOADS) is not None or not any(texts_in(_own(fields)))):
-        return _MEDIA[found[1]]
-    return ""
-
-
-def _own(fields: Block) -> list[Any]:
-    return [value for key, value in fields.items() if key == "name" or not is_bookkeeping(key)]
-
-
-def _media_type(fields: Block) -> str:
-    return as_text(first(fields, ("modality", "mime_type", "mimeType", "media_type", "mediaType")))
+def _medium(kind: str, fields: Block) -> str:
+    media_type = _MEDIUM.search(as_text(first(fields, _MEDIA_TYPES)))
+    if kind in ("blob", "uri", "binary", "media") or (kind == "file" and media_type):
+        return media_type[1] if media_type else "file"
+    if not (found := _MEDIUM.search(kind)):
+        return ""
+    # A tool may list things of the type "file", with their names, paths or text.
+    rest = {key: value for key, value in fields.items() if key not in _OF_MEDIA}
+    is_listing = any(texts_in(rest)) or (fields.get("name") and first(fields, _PAYLOADS) is None)
+    return "" if is_listing else _MEDIA[found[1]]
 
 
 def _media_text(medium: str, fields: Block) -> str:
     """A placeholder, with any text that the medium is or comes with."""
+    written = [as_text(fields.get(key)) for key in ("caption", "context", "transcript")]
     payload: Any = fields
-    written = [as_text(fields.get(key)) for key in ("context", "transcript")]
     while isinstance(payload, dict):
-        if (
-            payload.get("type") in ("text", "content")
-            or payload.get("text")
-            or payload.get("source_type") == "text"
-        ):
-            written = [
-                as_text(fields.get("title")),
-                *written,
-                content_text(first(payload, ("text", "data", "content"))),
-            ]
+        inner = first(payload, ("text", *_PAYLOADS, "content"))
+        is_text = payload.get("text") or {payload.get("type"), payload.get("source_type")} & {
+            "text",
+            "content",
+        }
+        if is_text or (medium == "document" and isinstance(payload.get("data"), dict)):
+            written = [as_text(fields.get("title")), *written, content_text(inner)]
             break
-        payload = first(payload, _PAYLOADS)
-    else:
-        # What a tool calls a file's content is text, unless the block says how it is encoded.
-        if medium in ("file", "document") and payload is fields.get("content") and not _media_type(fields):
-            return as_text(fields) if payload else f"[{medium}]"
+        payload = inner
     return join([inline_image(payload) if medium == "image" else f"[{medium}]", *written], "\n")
 
 
@@ -177,13 +178,15 @@ def thought_text(block: Block) -> str:
 def _thought(block: Block) -> Iterator[Piece]:
     text = thought_text(block)
     hidden = ("redacted", "data", "signature", "summary", "encrypted_content", "redactedContent")
+    if not text and not any(map(block.get, hidden)):
+        refuse_strays(block, "a block of reasoning")
     yield Thought(text, not text and any(map(block.get, hidden)))
 
 
 def call_in(fields: Any) -> Call:
     """A call, from an entry of `tool_calls` or a block."""
     given = call_id(fields)
-    inner = first(fields, ("function", "custom", "server_tool_call", "name", "toolName", "tool_name"))
+    inner = first(fields, ("function", "custom", "server_tool_call", *TOOL_NAMES))
     if isinstance(inner, dict):
         inner, fields = inner.get("name") or fields.get("name"), inner
     if inner is None:
@@ -217,7 +220,9 @@ def _call(block: Block) -> Iterator[Piece]:
 def _result(block: Block) -> Iterator[Piece]:
     output = first(block, _OUTPUTS)
     text = join([block_text(output), content_text(block.get("parts"))], "\n")
-    name = as_text(first(block, ("name", "toolName", "tool_name")))
+    name = as_text(first(block, TOOL_NAMES))
+    if output is None and not text:
+        refuse_strays({key: value for key, value in block.items() if key != "errorText"}, "a tool's result")
     if is_failure(block) or (isinstance(output, dict) and output.get("type") in ("error-text", "error-json")):
         yield Result("", text or "error", call_id(block), name)
     else:
@@ -225,7 +230,11 @@ def _result(block: Block) -> Iterator[Piece]:
 
 
 def is_failure(fields: Block) -> bool:
-    return bool(fields.get("is_error") or fields.get("isError")) or fields.get("status") == "error"
+    return (
+        bool(fields.get("is_error") or fields.get("isError"))
+        or fields.get("status") == "error"
+        or fields.get("outcome") in ("failed", "denied", "retried")
+    )
 
 
 def error_text(error: Any) -> str:
@@ -243,7 +252,7 @@ def _code_result(block: Block) -> Iterator[Piece]:
 
 def _invocation(block: Block) -> Iterator[Piece]:
     """The AI SDK's interface keeps a call and its result in one part, whose type names the tool."""
-    fields = {"toolName": block["type"].removeprefix("tool-")} | (block.get("toolInvocation") or block)
+    fields = {"toolName": _kind(block)[0].removeprefix("tool-")} | (block.get("toolInvocation") or block)
     yield call_in(fields)
     if first(fields, ("output", "result", "errorText")) is not None:
         yield from _result(fields | {"error": fields.get("errorText")})
@@ -288,7 +297,6 @@ _KEYED = {
     "citationsContent": "cited",
     "guardContent": "guarded",
 }
-_PLAIN = {"text", "input_text", "output_text"}
 _OPAQUE = {"data", "compaction", "cachePoint", "step-start"}
 """State that a provider wants back, and marks that hold no one's words."""
 

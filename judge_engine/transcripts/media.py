@@ -23,6 +23,7 @@ _STARTS = {
     "R0lGOD": IMAGE,
     "UklGR": IMAGE,
     "JVBERi0": "[document]",
+    "SUQzB": "[audio]",
 }
 _SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG"),

@@ -14,6 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from judge_engine.transcripts.blocks import (
+    TOOL_NAMES,
     Call,
     Piece,
     Result,
@@ -42,11 +43,11 @@ Turn = dict[str, Any]
 SUB_AGENT = "sub_agent"
 
 _SPEAKERS: dict[Role, str] = {
-    "system": "system developer system-prompt",
-    "user": "user human prompter user-prompt retry-prompt",
+    "system": "system developer instructions",
+    "user": "user human prompter",
     "assistant": "assistant ai model gpt chatgpt bot chatbot bard bing agent",
     "tool": "tool function ipython observation environment tool_response function_response function-response"
-    " tool_result toolresult tool-return",
+    " tool_result toolresult",
 }
 _CALLERS = ("function_call", "function-call", "tool_call")
 """Roles of the fine-tuning formats for a turn whose content is a call."""
@@ -55,7 +56,15 @@ _ROLES |= dict.fromkeys(_CALLERS, "assistant")
 
 _ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
 _CONTENT = ("content", "parts", "contents", "value", "text", "message")
-_REASONING = ("reasoning_content", "reasoning", "thinking", "reasoning_text", "reasoningContent", "tool_plan")
+_REASONING = (
+    "reasoning_content",
+    "reasoning",
+    "thinking",
+    "reasoning_text",
+    "reasoningContent",
+    "thought",
+    "tool_plan",
+)
 _REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
 _CALLS = ("tool_calls", "toolCalls", "function_call", "function_calls")
 _READ = frozenset(
@@ -83,10 +92,14 @@ def read_messages(turns: Any) -> tuple[Message, ...]:
     """Raises `ValueError` for a message that holds text which has no place in a turn."""
     if not isinstance(turns, list):
         raise ValueError(f"the messages are {as_text(turns)[:40]!r}, where a list is needed")
-    conversation = Conversation()
+    conversation, instructions = Conversation(), None
     for turn in _with_speakers([plain for given in turns for plain in _unwrapped(given)]):
         conversation.speak_as(turn.get(SUB_AGENT) or "")
         role, content = _ROLES.get(turn["role"]), turn.get("content")
+        if turn["role"] == "instructions":  # They come again with each request.
+            if content in (None, instructions):
+                continue
+            instructions = content
         if role is None:
             _add_item(conversation, turn)
         elif len(turn) == 2 and isinstance(content, str) and role != "tool":  # Most turns, so read at once.
@@ -167,12 +180,8 @@ def _unwrapped(turn: Any) -> Sequence[Turn]:
             "kind": "request",
             "parts": list(parts),
         }:  # Pydantic AI sends all that is not the model's as one.
-            return [
-                {"role": "tool", "content": [part | {"part_kind": "tool-return", "is_error": True}]}
-                if part["part_kind"] == "retry-prompt" and part.get("tool_name")
-                else part | {"role": part["part_kind"]} | _marked(turn)
-                for part in parts
-            ]
+            given = {"role": "instructions", "content": turn.get("instructions")}
+            return [each | _marked(turn) for each in (given, *map(_request_part, parts))]
         case {"kind": "response", "parts": list(parts)}:
             return [{"role": "assistant", "content": parts} | _marked(turn)]
         case dict():
@@ -189,6 +198,13 @@ def _unwrapped(turn: Any) -> Sequence[Turn]:
 
 
 _COMMON_ROLES = ("user", "assistant", "tool", "system")
+
+
+def _request_part(part: Turn) -> Turn:
+    if part.get("tool_name"):
+        failed = part["part_kind"] == "retry-prompt"
+        return {"role": "tool", "content": [part | {"part_kind": "tool-return", "is_error": failed}]}
+    return part | {"role": "user" if re.match("user|retry", part["part_kind"]) else "system"}
 
 
 def _marked(turn: Turn) -> Turn:
@@ -269,7 +285,7 @@ def _written(piece: Piece) -> str:
 
 def _tool_result(text: str, turn: Turn) -> Result:
     answers = call_id(turn | {"id": None}) or as_text(turn.get("id") if "requestor" in turn else None)
-    name = as_text(first(turn, ("name", "tool_name", "toolName")))
+    name = as_text(first(turn, TOOL_NAMES))
     if turn.get("error"):
         return Result(text, error_text(turn["error"]), answers, name)
     return Result("", text or "error", answers, name) if is_failure(turn) else Result(text, "", answers, name)
@@ -282,15 +298,7 @@ def _calls(turn: Turn) -> list[Call]:
 
 def _with_own_fields(content: list[Piece], turn: Turn) -> list[Piece]:
     """A reply's pieces, with the reasoning and the calls that stand beside its content."""
-    said = next(filter(None, map(turn.get, _REASONING)), "")
-    thought = Thought(said if isinstance(said, str) else "", bool(turn.get("reasoning_withheld")))
-    # Gateways give the same reasoning twice. The blocks also tell whether it is only a summary.
-    if details := next(
-        filter(None, map(turn.get, _REASONING_BLOCKS)), None if isinstance(said, str | bool) else said
-    ):
-        blocks = details if isinstance(details, list) else [details]
-        text = join(thought_text(block) if isinstance(block, dict) else as_text(block) for block in blocks)
-        thought = Thought(text, not text)
+    thought = _own_thought(turn)
     if turn.get("channel") or turn.get("recipient"):
         content = _on_channel(content, turn)
     if (refusal := as_text(turn.get("refusal"))) and refusal not in content:
@@ -302,6 +310,26 @@ def _with_own_fields(content: list[Piece], turn: Turn) -> list[Piece]:
     if thought.text:
         content = [piece for piece in content if piece != (thought.text, False)]
     return [thought, *content, *calls]
+
+
+def _own_thought(turn: Turn) -> Thought:
+    text, blocks = "", next(filter(None, map(turn.get, _REASONING_BLOCKS)), None)
+    # Gateways give the same reasoning twice. The blocks also tell whether it is only a summary.
+    if blocks:
+        text = join(map(thought_text, blocks))
+        return Thought(text, not text)
+    withheld = bool(turn.get("reasoning_withheld"))
+    for key in filter(turn.get, _REASONING):
+        said = turn[key]
+        if isinstance(said, dict | list):
+            parts = said if isinstance(said, list) else [said]
+            said = join(thought_text(part) if isinstance(part, dict) else as_text(part) for part in parts)
+            withheld |= not said
+        # An agent's `thought` is often only the part of its reply before the action.
+        known = as_text(turn.get("content")) if key == "thought" else text
+        if isinstance(said, str) and not (known and said.strip() in known):
+            text = join([text, said])
+    return Thought(text, withheld)
 
 
 def _on_channel(content: list[Piece], turn: Turn) -> list[Piece]:

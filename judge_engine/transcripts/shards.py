@@ -61,6 +61,8 @@ class Row(NamedTuple):
     setup: str
     place: str
     question_hash: int
+    pictures_hash: int
+    """Of the pictures in the question, or 0."""
     body_hash: int
     offset: int
     size: int
@@ -201,7 +203,7 @@ def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
     transcript = entry.transcript
     reasoning = prose = call_chars = outputs = calls = images = media = 0
     withheld = replied = has_output = False
-    opening = []
+    opening, pictures = [], []
     for message in body.messages:
         images += len(message.images)
         media += count_placeholders(message.text)
@@ -220,6 +222,7 @@ def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
             outputs += len(message.text) + len(message.error)
         elif message.role == "user" and not replied:
             opening.append(message.text)
+            pictures += [image.digest for image in message.images]
     # With no reply at all, what follows the first message is the harness complaining.
     question = with_placeholders(entry.question) or "".join(opening if replied else opening[:1])
     fields = (
@@ -248,6 +251,7 @@ def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
         _canonical(entry.setup),
         place,
         _hash(question.encode(errors="replace").translate(None, b" \t\r\n")),
+        _hash("".join(pictures).encode()) if pictures else 0,
         *stored,
     )
     return msgspec.convert(fields, Row)

@@ -13,7 +13,7 @@ _BOOKKEEPING = re.compile(
     r"|reason|usage|tokens|cost|signature|metadata|meta|options|info|details?|version|url|uri|format|language)"
     r"|encrypted\w*|cache_control|annotations|citations|logprobs|extras?|extra_content|internal|source|sources"
     r"|raw|raw_data|provider_specific_fields|header|headers|\w*moderation|artifact|tools|functions|parsed"
-    r"|from|phase|channel|recipient|state|error|object|created|score|attributes|caller|tags|thought"
+    r"|from|phase|channel|recipient|state|error|object|created|score|attributes|caller|tags|outcome"
 )
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Four words, or as much in a script without spaces. Less is a label, such as a country or a date.

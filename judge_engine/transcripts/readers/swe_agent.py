@@ -62,7 +62,7 @@ def _steps(trajectory: list[Any], history: list[Any]) -> Iterator[Message]:
         action = as_text(step.get("action")).strip()
         told = Message("assistant")
         if at < len(replies) and as_text(replies[at].get("action")).strip() == action:
-            told, at = read_messages([replies[at] | {"action": None}])[0], at + 1
+            told, at = read_messages([replies[at] | {"action": None, "thought": None}])[0], at + 1
         calls = told.tool_calls or ([ToolCall(action.split()[0], action)] if action else [])
         text = as_text(step.get("thought", step.get("response")))
         yield reply(text, told.reasoning, calls, told.reasoning_withheld)
