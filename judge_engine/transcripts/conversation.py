@@ -64,13 +64,16 @@ class Conversation:
 
     def _place_results(self) -> None:
         results, self._results, self._calling = self._results, [], False
+        if not results:
+            return
         awaited = self._awaited[self._agent]
         places = _places(results, awaited)
-        answers = list(zip(results, places, strict=True))
-        if None not in places:
-            answers.sort(key=lambda answer: answer[1] or 0)
+        # One whose call is unknown keeps its place, and the others are sorted around it.
+        known = iter(sorted((place, at) for at, place in enumerate(places) if place is not None))
+        order = (at if place is None else next(known)[1] for at, place in enumerate(places))
         answered, expected = set(), 0
-        for result, place in answers:
+        for at in order:
+            result, place = results[at], places[at]
             call = self._overdue.pop(result.id, None) if place is None else awaited[place]
             if call is None or place == expected:
                 place, call = expected, None

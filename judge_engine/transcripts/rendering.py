@@ -1,6 +1,7 @@
 """The text that a judge reads: the task once, and each model's work on it."""
 
 import re
+from itertools import accumulate, groupby
 from string import ascii_uppercase
 
 from msgspec import Struct
@@ -11,10 +12,10 @@ from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeti
 from judge_engine.transcripts.media import mark_images, place_images
 from judge_engine.transcripts.parts import LABELS, SUB_AGENT_LABEL, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Image, Transcript
-from judge_engine.transcripts.tokens import is_within
 from judge_engine.transcripts.views import FULL, View
 
 _BOUNDARY = "\n\0\n"  # No part holds a NUL, and no masking rule reads past this.
+_BATCH_CHARS = 1 << 20
 _NOT_IN_A_NAME = re.compile(r"[\s\[\]:\0]+")
 _FORGED_LABEL = re.compile(
     rf"\[(?<![^\n]\[)(?={'|'.join(re.escape(label[1:]) for label in (*LABELS.values(), SUB_AGENT_LABEL))})"
@@ -59,15 +60,10 @@ def render(
     if own_task := _own_task(transcript, task, shown_task):
         own_task = _quote_labels(mask(own_task, transcript.model, shown_task or task))
         parts.insert(0, Part(-1, "own_task", own_task))
-    text, full_chars = join(parts), size(parts)
-    if max_tokens is None or is_within(text, max_tokens):
-        cut_chars = 0
-        if view.action == "full":
-            text, shown = place_images(text, pictures)
-            return Rendered(text, 0, full_chars, full_chars - len(own_task), shown)
-    else:
+    full_chars = size(parts)
+    if max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)
-        cut_chars = full_chars - size(parts)
+    cut_chars = full_chars - size(parts)
     parts = view.apply(parts)
     if view.has_gaps and max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)  # An ellipsis can outweigh the few letters that it replaces.
@@ -76,13 +72,19 @@ def render(
 
 
 def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
-    """Mask all parts in one pass, before any cut can divide a secret. The task keeps its names."""
+    """Mask the parts before any cut can divide a secret, many in each pass. The task keeps its names."""
     if agents := {part.agent for part in parts if part.agent}:
         names = {
             name: _NOT_IN_A_NAME.sub(" ", mask(name, model, task)).strip()[:80] or "unnamed"
             for name in agents
         }
         parts = [replace(part, agent=names.get(part.agent, "")) for part in parts]
+    ends = accumulate(len(part.text) for part in parts)
+    batches = groupby(parts, lambda _: next(ends) // _BATCH_CHARS)
+    return [part for _, batch in batches for part in _masked_together(list(batch), model, task)]
+
+
+def _masked_together(parts: list[Part], model: str, task: str) -> list[Part]:
     text = _BOUNDARY.join([part.text for part in parts])
     masked = _quote_labels(mask(text, model, task))
     if masked == text:

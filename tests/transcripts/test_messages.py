@@ -1,6 +1,11 @@
-import pytest
+import json
 
-from judge_engine.transcripts.messages import read_messages, reply
+import pytest
+from logs import native, read, write
+
+from judge_engine import InputError
+from judge_engine.transcripts.messages import completion, read_messages, reply
+from judge_engine.transcripts.reasoning import MARKUPS
 from judge_engine.transcripts.records import Message, ToolCall
 
 
@@ -105,3 +110,121 @@ def test_reasoning_that_a_gateway_repeats_is_kept_once():
         "reasoning_details": details,
     }
     assert read_messages([turn]) == (Message("assistant", "4", "Hm"),)
+
+
+@pytest.mark.parametrize("markup", [each for each in MARKUPS if not each.only_in])
+def test_each_markup_is_reasoning_also_when_cut_off_or_opened_by_the_template(markup):
+    opening, closing = markup.opening, markup.closing
+    assert reply(f"{opening}\nHmm.\n{closing}\n\nFour.") == Message("assistant", "Four.", "Hmm.")
+    if not closing[0].isalpha():
+        assert reply(f"{opening}Hmm, and") == Message("assistant", "", "Hmm, and")
+    if markup.in_template:
+        assert reply(f"Hmm.{closing}Four.") == Message("assistant", "Four.", "Hmm.")
+        assert completion(f"Q\n{opening}\n", "Hmm") == (Message("user", "Q"), Message("assistant", "", "Hmm"))
+
+
+@pytest.mark.parametrize(
+    ("given", "reasoning", "text"),
+    [
+        (
+            "<|channel|>analysis<|message|>A<|end|><|start|>assistant<|channel|>final<|message|>B<|return|>",
+            "A",
+            "B",
+        ),
+        ("<|channel|>analysis<|message|>A, and", "A, and", ""),
+        ("analysisWe add.assistantfinalB", "We add.", "B"),
+        ("analysisWe add, and", "We add, and", ""),
+        ("<thought>A</thought>B", "A", "B"),
+        ("<|begin_of_thought|>A<|end_of_thought|>\n<|begin_of_solution|>B<|end_of_solution|>", "A", "B"),
+    ],
+)
+def test_channels_and_wrapped_answers(given, reasoning, text):
+    assert reply(given) == Message("assistant", text, reasoning)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "analysis shows that it is four.",
+        "Use this template:\n```xml\n<reasoning>why</reasoning>\n```",
+        "<thought>\nAs prompted, I explain my step.\n</thought>\n<execute>ls</execute>",
+        "Here is my thought process: add them. It is four.",
+    ],
+)
+def test_prose_that_resembles_a_markup_stays_prose(text):
+    assert reply(text) == Message("assistant", text)
+
+
+def calling(*ids):
+    calls = [{"id": each, "function": {"name": "stock", "arguments": each}} for each in ids]
+    return {"role": "assistant", "tool_calls": calls}
+
+
+def answering(call):
+    return {"role": "tool", "tool_call_id": call, "content": f"count of {call}"}
+
+
+@pytest.mark.parametrize(
+    ("turns", "outputs"),
+    [
+        ([calling("a", "b"), answering("b"), answering("a")], ["count of a", "count of b"]),
+        ([calling("a"), calling("b"), answering("b"), answering("a")], ["count of a", "count of b"]),
+        ([calling("a", "b"), answering("b")], ["(In answer to stock(b))\ncount of b"]),
+        (
+            [calling("a", "b"), answering("a"), calling("c"), answering("b"), answering("c")],
+            ["count of a", "(In answer to stock(b))\ncount of b", "count of c"],
+        ),
+        ([calling("a"), answering("a"), calling("a", "a"), *[answering("a")] * 2], ["count of a"] * 3),
+        ([calling("a", "b"), answering("y"), answering("x")], ["count of y", "count of x"]),
+    ],
+    ids=["parallel", "a turn for each call", "one unanswered", "late", "reused ids", "unknown ids"],
+)
+def test_results_stand_in_the_order_of_their_calls_or_name_them(turns, outputs):
+    assert [turn.text for turn in read_messages(turns) if turn.role == "tool"] == outputs
+
+
+def test_agents_that_share_a_chat_are_named():
+    turns = [
+        calling("a") | {"name": "coder"},
+        answering("a"),
+        {"role": "assistant", "name": "critic", "content": "No"},
+    ]
+    assert [turn.agent for turn in read_messages(turns)] == ["coder", "coder", "critic"]
+    assert [turn.agent for turn in read_messages(turns[:2])] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("turn", "named"),
+    [
+        ({"role": "assistant", "utterance": "Four"}, "field 'utterance'"),
+        ({"role": "assistant", "content": "4", "aside": {"said": "I peeked at the key"}}, "field 'aside'"),
+        ({"role": "assistant", "content": [{"type": "musing", "musing": "Hm"}]}, "type 'musing'"),
+        ({"role": "assistant", "content": [{"type": "reasoning", "steps": ["Hm"]}]}, "field 'steps'"),
+        ({"role": "user", "content": [{"type": "tool_result", "payload": "4"}]}, "field 'payload'"),
+        ({"role": "narrator", "content": "Four"}, "role 'narrator'"),
+        ("Four", "'Four'"),
+    ],
+)
+def test_text_that_has_no_place_is_an_error_that_names_it(turn, named):
+    with pytest.raises(ValueError, match=named):
+        read_messages([turn])
+
+
+def test_a_field_of_ones_own_can_be_passed_over(tmp_path):
+    turn = {"role": "assistant", "content": "4", "country": "New Zealand", "review": "Looks right to me"}
+    log = write(tmp_path / "a.jsonl", native(messages=[turn]))
+    with pytest.raises(InputError, match=r"line 1: .*'review'.*`ignore_fields`"):
+        read(log)
+    assert read(log, ignore_fields=["review"]).load(0).messages == (Message("assistant", "4"),)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"type": "file", "name": "a.py"},
+        {"type": "profile", "bio": "Hi"},
+        {"content": "Hi", "status": "unsent"},
+    ],
+)
+def test_a_tools_data_is_not_taken_for_a_block(data):
+    assert read_messages([{"role": "tool", "content": [data]}]) == (Message("tool", json.dumps(data)),)
