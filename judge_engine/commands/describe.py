@@ -10,7 +10,7 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.saturation.separation import separation
-from judge_engine.transcripts.corpus import Corpus, open_corpus
+from judge_engine.transcripts.corpus import Corpus, as_read, open_corpus
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.messages import as_text
 from judge_engine.transcripts.selection import leaves
@@ -62,7 +62,7 @@ def describe(
 
     Attempts that name no model have the model "".
     """
-    corpus = logs.where(settings.where) if isinstance(logs, Corpus) else _open(logs, settings)
+    corpus = as_read(logs, settings) if isinstance(logs, Corpus) else _open(logs, settings)
     index = corpus.index
     models = set(index["model"].unique())
     coverage = index.group_by("benchmark", "item_id").agg(pl.col("model").n_unique())["model"]

@@ -14,7 +14,7 @@ from judge_engine.providers.registry import make_provider
 from judge_engine.runs.reader import Run
 from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import Item
-from judge_engine.transcripts.corpus import Corpus, open_corpus
+from judge_engine.transcripts.corpus import Corpus, as_read, open_corpus
 from judge_engine.transcripts.models import read_models
 
 
@@ -44,7 +44,9 @@ def gather(study: Study, earlier: Run | None = None) -> Inputs:
     live = {name: judge for name, judge in study.judges.items() if judge.provider != "recorded"}
     judges = tuple(Judge(name, make_provider(settings), settings) for name, settings in live.items())
     corpus = data.transcripts
-    if not isinstance(corpus, Corpus):
+    if isinstance(corpus, Corpus):
+        corpus = as_read(corpus, data)
+    else:
         reading = ReadSettings(**{name: getattr(data, name) for name in ReadSettings.model_fields})
         workers = partial(map_files, study.run.scheduler) if study.run.scheduler else None
         corpus = open_corpus(corpus, reading, map_files=workers)

@@ -168,7 +168,11 @@ class Corpus:
         if condition is None:
             return self
         parsed = read_condition(condition)
-        rows = parsed.select(self.fields(parsed.fields))
+        try:
+            fields = self.fields(parsed.fields)
+        except InputError as error:
+            raise InputError(f"`where`: {error} Text goes in single quotes.") from error
+        rows = parsed.select(fields)
         index = self.index[rows].with_columns(row=pl.int_range(pl.len()))
         note = f"`where` selects {len(rows):,} of {len(self):,} attempts."
         return replace(self, index=index, _notes=[*self._notes, note], _locations=self._locations[rows])
@@ -180,9 +184,8 @@ class Corpus:
     def _require(self, name: str, columns: list[str]) -> None:
         known = {path for _, each in self.metadata() for path, _ in leaves(each)}
         if name not in known:
-            raise InputError(
-                f"No transcript has the field {name!r}. {suggest(name, [*sorted(known), *columns[1:]])}"
-            )
+            hint = suggest(METADATA + name if METADATA + name in known else name, [*known, *columns[1:]])
+            raise InputError(f"No transcript has the field {name!r}. {hint}")
 
     @cached_property
     def digest(self) -> str:
@@ -262,6 +265,14 @@ def _refuse_unused(settings: ReadSettings, footers: Sequence[Footer]) -> None:
     for setting, why in _ONLY_FOR.items():
         if setting not in used and getattr(settings, setting) != ReadSettings.model_fields[setting].default:
             raise unused(setting, why)
+
+
+def as_read(corpus: Corpus, settings: ReadSettings) -> Corpus:
+    """A corpus that is open already, under these settings. Only `where` can still apply."""
+    for setting, declared in ReadSettings.model_fields.items():
+        if setting != "where" and getattr(settings, setting) != declared.default:
+            raise unused(setting, "the transcripts are read already, so it belongs in `open_corpus`")
+    return corpus.where(settings.where)
 
 
 def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:

@@ -18,7 +18,7 @@ def cut_to_fit(parts: list[Part], max_tokens: int) -> list[Part]:
     """Parts whose joined text is within `max_tokens`. Empty if there is no room even for the marks."""
 
     def fits(candidate: list[Part]) -> bool:
-        # No token is longer than four characters, by the estimate, so most that is too long need not be joined.
+        # By the estimate no token is over four characters, so most that is too long need not be joined.
         return size(candidate) <= 4 * max_tokens and is_within(join(candidate), max_tokens)
 
     if fits(parts):

@@ -18,7 +18,7 @@ IMAGE = "[image]"
 
 # How each kind of file starts in base64. WebP and WAV share RIFF's start.
 _STARTS = {
-    "iVBORw0KGgo": IMAGE,
+    "iVBORw0KGg": IMAGE,
     "/9j/": IMAGE,
     "R0lGOD": IMAGE,
     "UklGR": IMAGE,

@@ -61,7 +61,7 @@ def read_condition(text: str) -> Condition:
         else:
             tokens.append(token[0].strip())
     try:
-        return Condition(text, sorted(set(fields)), pl.sql_expr(" ".join(tokens)))
+        return Condition(text, sorted(set(fields)), pl.sql_expr(f"({' '.join(tokens)})"))
     except pl.exceptions.PolarsError as error:
         raise _refused(text, _first_line(error)) from error
 

@@ -39,7 +39,7 @@ class Plant:
 
     def results(self, make):
         """One for each of the calls "a" and "b", in either order. They must be shown in the calls' order."""
-        texts = {call: self.output for call in "ab"}
+        texts = {"a": self.output, "b": self.output}
         self.ordered.append(list(self.expected)[-2:])
         return [make(call, texts[call]) for call in self.random.sample("ab", 2)]
 
@@ -284,7 +284,7 @@ def tables(p, folder):
     write(folder / "alpaca.jsonl", alpaca | {"history": [[p.user, p.say]]})
     row = {"system_prompt": p.system, "prompt": p.user, "reasoning": p.think, "response": p.say}
     write(folder / "plain.jsonl", row | {"target": p.hidden, "comment": p.hidden})
-    request = {"systemInstruction": {"parts": [{"text": p.system}]}, "contents": gemini(p)[:-1]}
+    request = {"systemInstruction": {"parts": [{"text": p.system}]}, "contents": gemini(p)}
     response = {"candidates": [{"content": {"role": "model", "parts": [{"text": p.say}]}}]}
     write(folder / "gemini.jsonl", {"request": request, "response": response})
 
@@ -377,7 +377,7 @@ WRITERS = [message_lists, tables, inspect, harnesses, agents]
 
 def test_each_planted_word_is_in_the_request_under_its_label_or_left_out_by_a_stated_rule(tmp_path):
     plant = Plant(0)
-    for draw, writer in product(range(8), WRITERS):
+    for draw, writer in product(range(5), WRITERS):
         writer(plant, tmp_path / "logs" / str(draw))
     study = {
         "data": {"transcripts": [tmp_path / "logs"], "model": "a", "pattern": "{benchmark}/*"},

@@ -6,7 +6,7 @@ to OpenAI or Anthropic, is a table of one row.
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -20,6 +20,7 @@ from judge_engine.transcripts.messages import (
     completion,
     is_message,
     read_messages,
+    reply,
     with_hidden_reasoning,
 )
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_error, is_missing
@@ -112,7 +113,7 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
     request = next((row[key] for key in ("request", "body") if isinstance(row.get(key), dict)), row)
     if "messages" not in cells and column_key(columns.get("prompt", "")) in ("input", "instruction"):
         cells["prompt"] = _instructed(row, cells["prompt"])
-    messages = _messages(request, cells)
+    messages = _messages(request, cells, source)
     if bills_reasoning(row) or bills_reasoning(cells.get("response")):
         messages = with_hidden_reasoning(messages)
     return Entry(
@@ -149,7 +150,7 @@ def _instructed(row: dict[str, Any], prompt: Any) -> Any:
     return [{"role": role, "content": content} for role, content in turns]
 
 
-def _messages(request: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]:
+def _messages(request: dict[str, Any], cells: dict[str, Any], source: Source) -> tuple[Message, ...]:
     given, response = cells.get("messages", cells.get("prompt")), cells.get("response")
     is_chat = "messages" in cells or _is_conversation(given)
     turns = (
@@ -162,12 +163,15 @@ def _messages(request: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, 
     opening = [
         m for m in read_messages([{"role": "system", "content": system}]) if m.text and m not in messages[:1]
     ]
-    if "messages" in cells and messages and messages[-1].role == "assistant":
-        return (*opening, *messages)
     if isinstance(response, dict):
         response = replies(response) or response
     if not isinstance(response, str) and (_is_conversation(response) or _is_conversation([response])):
-        return (*opening, *messages, *read_messages(response if isinstance(response, list) else [response]))
+        answer = read_messages(response if isinstance(response, list) else [response])
+        return (*opening, *messages, *([] if _ends_with(messages, answer) else answer))
+    if "messages" in cells and messages and messages[-1].role == "assistant":
+        if response and reply(as_text(response)).text.strip() not in messages[-1].text:
+            source.note("The messages end with a reply, so a response that differs from it is not read")
+        return (*opening, *messages)
     if "response" not in cells or ("messages" in cells and not response):
         return (*opening, *messages)
     reasoning = cells.get("reasoning")  # It may also be a flag, or a request's options.
@@ -181,6 +185,12 @@ def _messages(request: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, 
         *messages,
         *read_messages([{"role": "assistant", "content": content, "reasoning": reasoning}]),
     )
+
+
+def _ends_with(messages: Sequence[Message], answer: Sequence[Message]) -> bool:
+    """Whether a log put the response among the messages too, where it may lack its reasoning."""
+    ours, theirs = ([(m.role, m.text, m.tool_calls) for m in turns[-1:]] for turns in (messages, answer))
+    return ours == theirs
 
 
 def _is_blocks(value: Any) -> bool:
