@@ -32,7 +32,7 @@ def rank(
     notes: list[str] = []
     judgments = read_verdicts(sources, notes, needs_order=position)
     if judgments.is_empty():
-        raise InputError(f"{where} has no verdicts. Give a row for each, with model_a, model_b and winner.")
+        raise InputError(f"{where} has no verdicts. Give at least one that compares two models.")
     if judge is not None:
         judges = judgments["judge"].drop_nulls().unique()
         if judge not in judges:

@@ -39,6 +39,10 @@ class Scanner:
             else:
                 yield key, self._value()
 
+    def values(self) -> Iterator[Any]:
+        while self.peek():
+            yield self._value()
+
     def peek(self) -> str:
         """The next character that is not a space, or "" at the end."""
         while True:

@@ -14,11 +14,11 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from judge_engine.errors import InputError
-from judge_engine.io.files import own_files, private_folder
+from judge_engine.io.files import INDEX, own_files, private_folder
 
 DEFAULT_LIMIT_GB = 20
 
-_IN_USE = "index-in-use"
+_IN_USE = f"{INDEX}/held"
 _DAY_S = 86_400
 _UNUSED_S = 30 * _DAY_S
 

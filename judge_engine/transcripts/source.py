@@ -129,7 +129,12 @@ class Source:
 
     def records(self) -> Iterator[Any]:
         """The values of JSON Lines, the elements of a JSON list, or the one object of a document."""
-        if self.is_json_lines:
+        if self.is_json_lines and self.is_indented:
+            with self._scanning() as scanner:
+                for number, value in enumerate(scanner.values(), 1):
+                    self.place = f"record {number}"
+                    yield value
+        elif self.is_json_lines:
             yield from map(decode, self.lines())
         elif isinstance(self.first, list):
             for number, (_, value) in enumerate(self.members(), 1):
@@ -200,6 +205,11 @@ class Source:
     @property
     def is_json_lines(self) -> bool:
         return self._opening[1]
+
+    @property
+    def is_indented(self) -> bool:
+        """Whether the first object spans lines. Others may still follow it, as a program prints them."""
+        return bool(re.match(rb"\s*\{\r?\n", self.head))
 
     def has(self, *keys: str) -> bool:
         """Whether the first JSON object has all these keys."""

@@ -116,7 +116,7 @@ def test_past_its_size_limit_the_index_drops_the_oldest_shards_that_no_process_u
     subprocess.run([sys.executable, "-c", script, *logs[1:3]], check=True)
     monkeypatch.setenv("JUDGE_ENGINE_INDEX_GB", "0.000035")
     read(logs[3])
-    assert 30_000 < sum(path.stat().st_size for path in index.iterdir()) < 35_000
+    assert 30_000 < sum(path.stat().st_size for path in index.glob("*-*")) < 35_000
     assert len(in_use.load(0).messages) == 2
     assert parsed(tmp_path) == ["b.jsonl"]
     monkeypatch.setenv("JUDGE_ENGINE_INDEX_GB", "lots")

@@ -93,7 +93,8 @@ def printed(number, attributes):
 def test_each_convention_tells_the_same_run(tmp_path, envelope, convention):
     model = {"gen_ai.request.model": "alder"}
     spans = [envelope(number, convention(RUN[:end], RUN[end]) | model) for number, end in ((1, 4), (0, 2))]
-    corpus = read(write(tmp_path / "spans.jsonl", *spans, envelope(2, {"http.method": "GET"})))
+    name = "printed.txt" if envelope is printed else "spans.jsonl"
+    corpus = read(write(tmp_path / name, *spans, envelope(2, {"http.method": "GET"})))
     assert (len(corpus), corpus.load(0).model, outline(corpus)) == (1, "alder", TOLD)
 
 

@@ -50,9 +50,13 @@ class Line(Struct, gc=False):
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
-    if not source.is_json_lines or any(
-        source.has(column.partition(".")[0])
-        for column in settings.columns.model_dump(exclude_none=True).values()
+    if (
+        not source.is_json_lines
+        or source.is_indented
+        or any(
+            source.has(column.partition(".")[0])
+            for column in settings.columns.model_dump(exclude_none=True).values()
+        )
     ):
         return False
     # The second line counts too, so that a bad first line is reported and does not hide the file.
