@@ -27,7 +27,10 @@ def label(rows: pl.DataFrame, files: Sequence[str], settings: ReadSettings, note
     for name in ("model", "benchmark", "domain"):
         given = getattr(settings, name)
         if given != ReadSettings.model_fields[name].default and rows.height and "" not in rows[name]:
-            raise unused(name, f"every log names its {name}, which only `pattern` and `labels` override")
+            why = f"every log names its {name}, which only `pattern` and `labels` override"
+            if name != "model":
+                raise unused(name, why)
+            notes.append(f"`model` is not used: {why}.")  # In many formats, only some files name it.
         rows = fill(rows, name, given)
     if settings.labels:
         rows = _from_table(rows, settings.labels, files, notes)

@@ -106,7 +106,6 @@ def test_each_attempt_leads_back_to_its_log_and_its_own_id(tmp_path):
         {"scorer": "match"},
         {"columns": {"response": "answer"}},
         {"pass_score": 0.5},
-        {"model": "a"},
         {"benchmark": "sums"},
         {"domains": {"sum": "maths"}},
     ],
@@ -115,6 +114,12 @@ def test_each_attempt_leads_back_to_its_log_and_its_own_id(tmp_path):
 def test_a_setting_that_no_log_would_use_is_refused(tmp_path, setting):
     with pytest.raises(InputError, match=f"`{next(iter(setting))}` would have no effect"):
         read(write(tmp_path / "a.jsonl", *ROWS), **setting)
+
+
+def test_a_fallback_model_that_no_log_needs_is_only_noted(tmp_path):
+    corpus = read(write(tmp_path / "a.jsonl", *ROWS), model="other")
+    assert "other" not in corpus.index["model"]
+    assert any("`model` is not used" in note for note in corpus.notes)
 
 
 def test_a_setting_that_one_log_uses_is_taken(tmp_path):
