@@ -111,7 +111,11 @@ class ItemRenderer:
     ) -> tuple[Shown, ...]:
         view, whole, alone = how.view, how.prompt.whole, how.prompt.shows_one
         known, shown = self._shown[view, whole, alone], []
-        for key in zip(models, limits or repeat(None), strict=False):
+        # Of a transcript that is far too long, only enough is rendered and stored to show that it is.
+        ceiling = how.room and 4 * max(how.room, MIN_ROOM)
+        for key in zip(
+            models, [limit or ceiling for limit in limits] if limits else repeat(ceiling), strict=False
+        ):
             if key not in known:
                 model, max_tokens = key
                 transcript, task = self.transcripts[model], self._statement(model if alone else self._lead)

@@ -372,12 +372,92 @@ def agents(p, folder):
     write(folder / "atif.json", outer | {"subagent_trajectories": [inner]})
 
 
-WRITERS = [message_lists, tables, inspect, harnesses, agents]
+def coding_agents(p, folder):
+    records = [
+        {"type": turn["role"], "uuid": str(number), "sessionId": "s", "message": turn | {"model": "a"}}
+        for number, turn in enumerate(anthropic(p))
+    ]
+    side = {"type": "assistant", "uuid": "side", "isSidechain": True}
+    side["message"] = said("assistant", getattr(p, "sub-agent sub-agent: assistant"))
+    queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": p.user}}
+    write(folder / "claude.jsonl", *records, queued, side, {"type": "summary", "summary": p.hidden})
+
+    header = {"id": "c", "base_instructions": {"text": p.system}, "cwd": p.hidden}
+    items = [("response_item", {"type": "message"} | item) for item in openai_responses(p)]
+    lines = [("session_meta", header), *items]
+    write(
+        folder / "codex.jsonl", *({"timestamp": "1", "type": kind, "payload": each} for kind, each in lines)
+    )
+
+    def action(kind, source="agent", **args):
+        return {"source": source, "action": kind, "args": args, "message": p.hidden}
+
+    def observation(kind, content):
+        return {"source": "agent", "observation": kind, "content": content, "extras": {}}
+
+    events = [action("system", content=p.system), action("message", "user", content=p.user)]
+    events += [action("run", command=p.call, thought=p.say), observation("run", p.output)]
+    events += [observation("error", p.error), action("message", content=p.inline())]
+    write(folder / "openhands.json", events)
+
+    step = {"thought": [text(p.say)], "reasoning_content": p.think}
+    step["tool_call"] = {"id": "a", "name": "f", "arguments": p.call}
+    events = [
+        {"system_prompt": text(p.system), "dynamic_context": text(p.system)},
+        {"llm_message": said("user", [text(p.user)]), "extended_content": [text(p.user)]},
+        step,
+        {"tool_call_id": "a", "observation": {"content": [text(p.output)]}},
+        {"tool_call_id": "b", "error": p.error},
+    ]
+    write(folder / "sdk.json", [{"kind": "AnyEvent", "source": "agent"} | event for event in events])
+
+
+def traces(p, folder):
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.system_instructions": json.dumps([{"type": "text", "content": p.system}]),
+        "gen_ai.input.messages": json.dumps(opentelemetry(p)),
+        "gen_ai.output.messages": json.dumps([said("assistant", p.inline())]),
+        "http.route": p.hidden,
+    }
+    span = {"context": {"trace_id": "otel", "span_id": "1"}, "start_time": "1", "attributes": attributes}
+    write(folder / "otel.jsonl", span)
+    generation = {"id": "1", "traceId": "langfuse", "type": "GENERATION", "input": langchain(p)}
+    generation["output"] = said("assistant", p.say, reasoning_content=p.think)
+    write(folder / "langfuse.json", {"trace": {"id": "langfuse"}, "observations": [generation]})
+
+
+def answer_files(p, folder):
+    response = {"choices": [{"message": said("assistant", p.say, reasoning_content=p.think)}]}
+    write(folder / "o_input.jsonl", {"custom_id": "o", "body": {"messages": ollama_and_cohere(p)}})
+    write(folder / "o_output.jsonl", {"custom_id": "o", "response": {"status_code": 200, "body": response}})
+    request = {"system": [text(p.system)], "messages": anthropic(p)}
+    result = {"type": "succeeded", "message": said("assistant", [text(p.say)])}
+    write(folder / "a_input.jsonl", {"custom_id": "a", "params": request})
+    write(folder / "a_output.jsonl", {"custom_id": "a", "result": result})
+
+    write(
+        folder / "question.jsonl", {"question_id": "mt", "turns": [p.user, p.user], "reference": [p.hidden]}
+    )
+    write(folder / "answers.jsonl", {"question_id": "mt", "choices": [{"turns": [p.say, p.inline()]}]})
+    arena = [said("user", p.user), said("assistant", {"answer": p.say, "thought": p.think})]
+    write(folder / "arena.jsonl", {"uid": "arena", "ans_id": "1", "messages": arena})
+
+    result = {"provider": {"id": "a"}, "success": True, "score": 1, "gradingResult": {"reason": p.hidden}}
+    result["prompt"] = {"raw": json.dumps([said("system", p.system), said("user", p.user)])}
+    write(
+        folder / "promptfoo.json", {"results": {"results": [result | {"response": {"output": p.inline()}}]}}
+    )
+    write(folder / "sharegpt.jsonl", {"id": "sharegpt", "conversations": fine_tuning(p)})
+    write(folder / "outputs.json", [{"generator": "a", "instruction": p.user, "output": p.say}])
+
+
+WRITERS = [message_lists, tables, inspect, harnesses, agents, coding_agents, traces, answer_files]
 
 
 def test_each_planted_word_is_in_the_request_under_its_label_or_left_out_by_a_stated_rule(tmp_path):
     plant = Plant(0)
-    for draw, writer in product(range(5), WRITERS):
+    for draw, writer in product(range(4), WRITERS):
         writer(plant, tmp_path / "logs" / str(draw))
     study = {
         "data": {"transcripts": [tmp_path / "logs"], "model": "a", "pattern": "{benchmark}/*"},
