@@ -90,7 +90,12 @@ def _rankings(models, quality, shown, random):
             if len(group) > 1
         ]
     judgments = pl.DataFrame(rows, ["item_id", "models", "ranks"], orient="row").with_row_index("id")
-    return _labelled(judgments.cast({"id": pl.String}), kind="listwise", benchmark="b", failure=None)
+    return _labelled(
+        judgments.cast({"id": pl.String, "ranks": pl.List(pl.Int8)}),
+        kind="listwise",
+        benchmark="b",
+        failure=None,
+    )
 
 
 def _scores(attempts, quality):

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from judge_engine.analysis.attrition import Check, attrition
-from judge_engine.analysis.differences import rankings, scales, verdicts
+from judge_engine.analysis.differences import rankings, scales_of, verdicts
 from judge_engine.analysis.meetings import Record, ranked_meetings, record, scored_meetings
 from judge_engine.errors import InputError, suggest
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import FULL, SCORES
+from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES
 from judge_engine.stats.differences import Differences, paired
 
 LEVEL = 0.05
@@ -88,7 +88,7 @@ def compare_models(
 ) -> Comparison:
     """`better` gives a rubric's direction by criterion, label or `criterion.label`, and under "" for all."""
     measures, notes = [], []
-    for measure in (_scored if run.manifest.job == "score" else _judged)(run, new, old):
+    for measure in (_scored if (run.path / SCORES).exists() else _judged)(run, new, old):
         if np.isfinite(measure.found.value[0]):
             measures.append(measure)
         else:
@@ -112,9 +112,13 @@ def compare_models(
 
 
 def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
-    for about, estimates in scales(run, among=(new, old)):
+    for about, estimates in scales_of(run, among=(new, old)):
         found = estimates.between([(new, old)])
-        judgments = rankings(run, "id").filter(domain=about["domain"], period=about["period"]).collect()
+        judgments = (
+            rankings(run.scan(JUDGMENTS), "id")
+            .filter(domain=about["domain"], period=about["period"])
+            .collect()
+        )
         if estimates.strengths:
             preference = estimates.strengths.between([(new, old)])
             yield _Measure(about, "capability", found, ranked_meetings(judgments, new, old), preference)

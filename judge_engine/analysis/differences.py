@@ -4,7 +4,7 @@ Two intervals may overlap although the difference is clear, since much of their 
 items, the same opponents, the same references. So every such claim rests on the difference's own interval.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
@@ -12,12 +12,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from judge_engine.analysis.selection import USABLE
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE
 from judge_engine.protocols.evidence import games_of
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.stats.arrays import Floats, Integers
 from judge_engine.stats.bootstrap import StrengthFit
+from judge_engine.stats.bounds import Bounds
 from judge_engine.stats.bradley_terry import components
 from judge_engine.stats.differences import Differences, prediction_covariance, variance_between
 from judge_engine.tasks.items import ITEM, distinct_models
@@ -49,6 +51,7 @@ class Estimates:
     dof: Floats
     items: Floats
     log_odds: bool = False
+    bounds: Bounds | None = None
     strengths: "Estimates | None" = None
     """Beside predictions, what the judge's rankings say before they are put on the scale of capability."""
 
@@ -64,6 +67,7 @@ class Estimates:
             items=np.minimum(self.items[one], self.items[other]),
             sampling=np.minimum(variance_between(self.sampling, one, other), variance),
             log_odds=self.log_odds,
+            bounded=self.bounds and (self.value[other], self.bounds),
         )
 
     def usual_pairs(self) -> list[Pair]:
@@ -76,6 +80,10 @@ class Estimates:
     def _numbers(self, pairs: Sequence[Pair]) -> Integers:
         number = {model: n for n, model in enumerate(self.models)}
         return np.array([[number[pair[side]] for pair in pairs] for side in (0, 1)], np.int64)
+
+
+Scales = Iterator[tuple[dict[str, str], Estimates]]
+"""Estimates, each with its `domain, period, judge`."""
 
 
 def strength_estimates(judgments: pl.DataFrame, models: Sequence[str] | None = None) -> Estimates:
@@ -113,6 +121,7 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
         predictions, on="model", how="left", maintain_order="left"
     )
     prediction, scale, dof = (targets[name].to_numpy() for name in ("prediction", "scale", "dof"))
+    prediction = task.as_fitted(prediction)
     known, size = len(task.references), len(task.models)
     capability = np.array(task.capability)
     covariance = np.zeros((size, size))
@@ -132,45 +141,57 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
         sampling=np.where(np.outer(is_target, is_target), slope**2 * strengths.covariance, 0),
         dof=np.concatenate([np.full(known, np.inf), dof]),
         items=np.full(size, float(len(task.observed))),
+        bounds=task.bounds,
         strengths=strengths,
     )
 
 
-def rankings(run: Run, *columns: str) -> pl.LazyFrame:
+def rankings(judgments: pl.LazyFrame, *columns: str) -> pl.LazyFrame:
     """The usable judgments that put whole transcripts in order."""
-    ranked = pl.col("kind").is_in([*PAIRWISE, *LISTWISE]) & pl.col("failure").is_null()
-    judgments = run.scan(JUDGMENTS).filter(ranked, pl.col("ranks").list.len() > 1, variant=FULL)
-    return judgments.select("domain", "period", "judge", *ITEM, "models", "ranks", *columns)
+    ranked = judgments.filter(USABLE, pl.col("kind").is_in([*PAIRWISE, *LISTWISE]), variant=FULL)
+    return ranked.select("domain", "period", "judge", *ITEM, "models", "ranks", *columns)
 
 
-def scales(run: Run, among: Collection[str] = ()) -> Iterator[tuple[dict[str, str], Estimates]]:
-    """Each `domain, period, judge` of a Rank run, or of a Predict run's headline, with its estimates.
-
-    Only the tasks that have every model of `among` are fitted.
-    """
-    manifest, fits = run.manifest, run.table("fits")
-    for task in msgspec.convert(manifest.tasks, list[Task]):
-        if not set(among) <= set(task.models):
-            continue
+def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataFrame | None = None) -> Scales:
+    """Each task's estimates: those of the headline fits in `predictions`, or else each judge's strengths."""
+    for task in tasks:
         where = {"domain": task.domain, "period": task.period}
-        judgments = rankings(run).filter(**where).collect()
-        if manifest.job == "rank":
-            for (judge,), own in sorted(judgments.partition_by("judge", as_dict=True).items()):
+        ranked = rankings(judgments).filter(**where).collect()
+        if not task.references:
+            for (judge,), own in sorted(ranked.partition_by("judge", as_dict=True).items()):
                 yield where | {"judge": str(judge)}, strength_estimates(own, task.models)
-        elif fits is not None:
-            where["judge"] = manifest.headline_judge
-            own = fits.filter(**where, protocol=manifest.headline, variant=FULL, role="target")
-            yield where, prediction_estimates(task, own, judgments)
+        elif (
+            predictions is not None
+            and (own := predictions.filter(**where, variant=FULL, role="target")).height
+        ):
+            yield where | {"judge": own["judge"][0]}, prediction_estimates(task, own, ranked)
+
+
+def scales_of(run: Run, among: Collection[str] = ()) -> Scales:
+    """Those of a Rank or Predict run's tasks that have every model of `among`."""
+    manifest, fits = run.manifest, run.table("fits")
+    tasks = [task for task in msgspec.convert(manifest.tasks, list[Task]) if set(among) <= set(task.models)]
+    headline = (
+        None if fits is None else fits.filter(protocol=manifest.headline, judge=manifest.headline_judge)
+    )
+    return scales(tasks, run.scan(JUDGMENTS), headline)
 
 
 def differences(run: Run, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
-    """Each `model` minus each `other`, in `COLUMNS`, for the given pairs or else the usual ones."""
-    tables = [pl.Schema(COLUMNS).to_frame()]
-    for where, estimates in scales(run):
-        tables.append(
-            difference_table(estimates, pairs).with_columns(**{k: pl.lit(v) for k, v in where.items()})
+    """The run's table of that name, made afresh for given pairs or for a folder that lacks it."""
+    saved = run.table("differences") if pairs is None else None
+    return difference_tables(scales_of(run), pairs) if saved is None else saved
+
+
+def difference_tables(each: Scales, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
+    """Each `model` minus each `other`, in `COLUMNS`."""
+    tables = [
+        difference_table(estimates, pairs).with_columns(
+            **{name: pl.lit(label) for name, label in where.items()}
         )
-    return pl.concat(tables, how="diagonal")
+        for where, estimates in each
+    ]
+    return pl.concat([pl.Schema(COLUMNS).to_frame(), *tables], how="diagonal")
 
 
 def difference_table(estimates: Estimates, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
@@ -188,10 +209,10 @@ def verdicts(found: Differences) -> pl.DataFrame:
     else `unsettled`. `more_items` would settle it: infinite if no number would, null if the run cannot tell.
     """
     found = replace(found, value=np.where(np.abs(found.value) < 1e-9, 0.0, found.value))
-    low, high = found.bounds()
+    value, low, high = found.interval()
     return pl.DataFrame(
         {
-            "difference": found.value,
+            "difference": value,
             "low": low,
             "high": high,
             "chance_better": np.where(found.value == 0, 0.5, found.chance_above()),

@@ -155,7 +155,9 @@ def compare_targets(predictions: pl.DataFrame, column: str, by: Sequence[str] = 
 
 def above_best(predictions: pl.DataFrame, tasks: Iterable[Task]) -> pl.DataFrame:
     """Add `above_best`, the truth minus the best reference's, and `above_best_bin`, its quartile (1–4)."""
-    rows = [(task.domain, task.period, max(task.capability)) for task in tasks if task.references]
+    rows = [
+        (task.domain, task.period, task.as_given(task.capability).max()) for task in tasks if task.references
+    ]
     best = pl.DataFrame(rows, {"domain": pl.String, "period": pl.String, "best": pl.Float64}, orient="row")
     gaps = predictions.join(best, on=["domain", "period"], how="left", maintain_order="left")
     place = pl.col("above_best").rank("dense")
@@ -238,9 +240,12 @@ def _posterior(keys: list[str], draws: Iterable[tuple[Row, Floats]]) -> pl.DataF
 
 
 def _scored(predictions: pl.DataFrame) -> pl.DataFrame:
-    numbers = ["truth", "prediction", "scale", "dof"]
-    known = predictions.cast(dict.fromkeys([*numbers, "low", "high"], pl.Float64)).drop_nulls(numbers[:2])
-    density = student_log_density(*(known[name].to_numpy() for name in numbers))
+    numbers = ["truth", "prediction", "low", "high", "dof"]
+    known = predictions.cast(dict.fromkeys(numbers, pl.Float64)).drop_nulls(numbers[:2])
+    truth, prediction, low, high, dof = (known[name].to_numpy() for name in numbers)
+    # On a bounded scale the two sides of an interval differ, so each has its own spread.
+    scale = np.abs(np.where(truth > prediction, high, low) - prediction) / scipy.special.stdtrit(dof, 0.975)
+    density = student_log_density(truth, prediction, scale, dof)
     miss = pl.col("prediction") - pl.col("truth")
     return known.with_columns(miss=miss, error=miss**2, log_density=pl.Series(density).fill_nan(None))
 

@@ -193,16 +193,19 @@ class Fitter:
 
 
 def tabulate(fits: Iterable[Fitted]) -> pl.DataFrame:
-    """A row for each model of each fit: the targets, and each reference predicted from the others."""
+    """A row for each model of each fit: the targets, and each reference predicted from the others.
+
+    All is on the user's scale but `scale`, which describes the distribution as it was fitted.
+    """
     labels: list[tuple[object, ...]] = []
     parts: list[pl.DataFrame] = []
     facts: list[tuple[int, str, float | None]] = []
     for number, (variant, draw, judge, protocol, spending, fit) in enumerate(fits):
         task = variant.task
-        known = dict(zip(task.references, task.capability, strict=True))
+        known = dict(zip(task.references, task.as_given(task.capability).tolist(), strict=True))
         facts += [(number, "reference", known[model]) for model in fit.references["model"]]
         facts += [(number, "target", variant.truth.get(model)) for model in fit.targets["model"]]
-        parts += [fit.references, fit.targets]
+        parts += [_as_given(part, task) for part in (fit.references, fit.targets)]
         labels.append(
             (task.domain, task.period, variant.name, draw, judge, protocol, *spending, fit.lomo_mse)
         )
@@ -211,6 +214,15 @@ def tabulate(fits: Iterable[Fitted]) -> pl.DataFrame:
     rows = pl.DataFrame(facts, {"fit": pl.Int64, "role": pl.String, "truth": pl.Float64}, orient="row")
     labelled = pl.DataFrame(labels, _LABELS, orient="row")[rows["fit"]]
     return labelled.hstack(pl.concat(parts, rechunk=True)).hstack(rows.drop("fit"))
+
+
+def _as_given(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
+    if task.bounds is None:
+        return rows
+    ends = ("prediction", "low", "high")
+    return rows.with_columns(
+        pl.Series(end, task.as_given(rows[end].to_numpy()), nan_to_null=True) for end in ends
+    )
 
 
 def _spending(evidence: Evidence, protocol: str) -> Spending:

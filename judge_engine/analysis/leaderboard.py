@@ -13,6 +13,8 @@ from judge_engine.tasks.roster import require_rankable
 
 DRAWS = 2000
 
+_ORDER = (pl.col("component"), -pl.col("strength").round(9), pl.col("model"))
+
 
 def leaderboard(
     judgments: pl.DataFrame, seed: int = 0, *, position: bool = False, draws: int = DRAWS
@@ -67,4 +69,38 @@ def leaderboard(
         | ({"first_advantage": advantage} if position else {}),
         nan_to_null=True,
     )
-    return board.sort("component", -pl.col("strength").round(9), "model")
+    return board.sort(_ORDER)
+
+
+def extended(board: pl.DataFrame, published: pl.DataFrame) -> pl.DataFrame:
+    """The published rows as they were, and the newcomers of `board` on their scale.
+
+    Centring on 0 again would move every model whenever a stronger one joined. So each component is shifted
+    until its published models agree with their published strengths on average, the surest counting most.
+    If a newcomer links groups that had never met, their scales cannot all be kept, and `board` stands.
+    """
+    kept = published.select(board.columns).join(
+        board.select("model", now="strength", group="component"), on="model"
+    )
+    if kept.is_empty() or kept["group"].n_unique() < kept["component"].n_unique():
+        return board
+    weight = ((pl.col("high") - pl.col("low")) ** -2).fill_null(1e-9)
+    shifts = kept.group_by("group").agg(
+        shift=((pl.col("strength") - pl.col("now")) * weight).sum() / weight.sum()
+    )
+    newcomers = board.join(kept, on="model", how="anti").join(
+        shifts, left_on="component", right_on="group", how="left"
+    )
+    placed = newcomers.with_columns(pl.col("strength", "low", "high") + pl.col("shift").fill_null(0))
+    return pl.concat(
+        rows.select(board.columns) for rows in (kept.with_columns(component="group"), placed)
+    ).sort(_ORDER)
+
+
+def versus(boards: pl.DataFrame, opponent: str) -> pl.DataFrame:
+    """Add `beats`, each model's chance of winning a game against the model in `versus`.
+
+    A win rate depends on who the opponents happened to be, and this does not.
+    """
+    theirs = pl.col("strength").filter(model=opponent).first().over("domain", "variant", "judge", "component")
+    return boards.with_columns(versus=pl.lit(opponent), beats=1 / (1 + (theirs - pl.col("strength")).exp()))

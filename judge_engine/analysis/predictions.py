@@ -71,8 +71,10 @@ def _answer(problem: Problem, fits: pl.DataFrame) -> pl.DataFrame:
         rows = own.filter(variant=FULL).select(
             *_TASK, "role", "model", "prediction", "low", "high", "truth", "flag", "scale", "dof"
         )
-        gap = (rows["prediction"] - max(task.capability)) / rows["scale"]
-        beats = pl.Series(scipy.special.stdtr(rows["dof"].to_numpy(), gap.to_numpy()), nan_to_null=True)
+        gap = (task.as_fitted(rows["prediction"].to_numpy()) - max(task.capability)) / rows[
+            "scale"
+        ].to_numpy()
+        beats = pl.Series(scipy.special.stdtr(rows["dof"].to_numpy(), gap), nan_to_null=True)
         rows = rows.with_columns(beats_best=pl.when(role="target").then(beats)).drop("scale", "dof")
         items = problem.tasks.items.filter(domain=task.domain, period=task.period)
         if (items["role"] == "hard").any():

@@ -75,7 +75,8 @@ def print_run(run: Run, *, told: Collection[str]) -> None:
     if (answer := run.table("answer")) is not None:
         _print_predictions(run, answer)
     if (board := run.table("leaderboard")) is not None:
-        columns = "domain", "judge", "model", "strength", "low", "high", "win_rate", "flag"
+        beats = pl.col("beats").alias(f"chance to beat {board['versus'][0]}")
+        columns = "domain", "judge", "model", beats, "strength", "low", "high", "flag"
         _print("Leaderboard, with 95% intervals", board.filter(variant=FULL).select(columns))
         explain_flags(board.filter(variant=FULL))
     if (means := run.table("score_means")) is not None:

@@ -48,6 +48,8 @@ class StudyTask(TaskSettings):
 
     extends: Annotated[Path | None, Affects.DATA] = None
     """An earlier run folder. Its task is kept, and models that are new in the logs are added as targets."""
+    versus: Annotated[str | None, Affects.REPORT] = None
+    """A ranking gives each model's chance of beating this one. By default, the first step or the leader."""
 
 
 class Study(Table):

@@ -34,6 +34,8 @@ class TaskSettings(Table):
     """How the item response model is fitted. `nuts` needs the `bayes` extra."""
     irt_models: Annotated[Literal["all", "earlier"], Affects.ANALYSIS] = "all"
     """Whose answers shape the items' parameters. `earlier` leaves out the targets and all later models."""
+    bounds: Annotated[tuple[float, float] | None, Affects.ANALYSIS] = None
+    """The ends of the capability scale, such as `[0, 1]`. Predictions then stay between them."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -41,6 +43,8 @@ class TaskSettings(Table):
             raise ValueError(f'period is {self.period!r}; write a half-year such as "2024-H2", or "all"')
         if self.period and (self.references or self.targets):
             raise ValueError("period chooses the references and targets; give either it or their names")
+        if self.bounds and self.bounds[0] >= self.bounds[1]:
+            raise ValueError("bounds are the lowest and then the highest capability, such as [0, 1]")
         if self.distance == 0:
             raise ValueError("distance 0 would make the targets their own references")
         named = [*self.references, *self.targets]

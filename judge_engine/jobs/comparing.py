@@ -3,11 +3,13 @@
 from abc import ABC
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
 from judge_engine.analysis.diagnostics import diagnose
 from judge_engine.analysis.selection import USABLE, count
+from judge_engine.analysis.trend import timeline
 from judge_engine.jobs.job import Job
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.recorded import as_judgments
@@ -49,6 +51,14 @@ class Comparing(Job, ABC):
             for key, kind in needs.items()
             if kind not in kinds
         }
+
+    def overview(self) -> dict[str, pl.DataFrame]:
+        return super().overview() | {"timeline": self.timeline}
+
+    @cached_property
+    def timeline(self) -> pl.DataFrame:
+        models, tasks = self.inputs.models, self.tasks.tasks
+        return pl.DataFrame() if models is None else timeline(models, {m for t in tasks for m in t.targets})
 
     def balanced(self, judgments: pl.LazyFrame, so_far: Judgments) -> pl.LazyFrame:
         """Of a run that stopped early, only the whole items, which favour no model."""

@@ -29,10 +29,11 @@ from judge_engine.transcripts.models import withholding
 FOR_PREDICTING = dict.fromkeys(
     [
         *("run.interval_width", "run.round_items", "run.self_judgments", "embeddings"),
-        *("task.easy_top", "task.distance", "task.irt", "task.irt_models"),
+        *("task.easy_top", "task.distance", "task.irt", "task.irt_models", "task.bounds"),
     ],
     "a job that predicts capability",
 )
+FOR_RANKING = {"task.versus": "a job that ranks models"}
 
 
 @dataclass
@@ -117,7 +118,9 @@ class Job(ABC):
         return {
             "separation": separation(self.inputs.corpus.index),
             "channels": channel_shares(observed),
-            "attempts": outcomes(self.inputs.corpus.index, self.tasks.tasks),
+            "attempts": outcomes(
+                self.inputs.corpus.index, self.tasks.tasks, frozen=bool(self.inputs.earlier)
+            ),
         }
 
     def notes(self) -> Iterator[Note]:

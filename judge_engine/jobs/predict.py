@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from judge_engine.analysis.differences import difference_tables, scales
 from judge_engine.analysis.fitting import Fitter
 from judge_engine.analysis.predictions import all_fits, headline, prediction_tables
 from judge_engine.analysis.problem import Problem
@@ -15,7 +16,7 @@ from judge_engine.jobs import embedding
 from judge_engine.jobs.comparing import Comparing
 from judge_engine.jobs.grouping import Grouper, Target
 from judge_engine.jobs.inputs import Inputs
-from judge_engine.jobs.job import Results
+from judge_engine.jobs.job import FOR_RANKING, Results
 from judge_engine.jobs.variants import expand
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.prompts import capability_prompt
@@ -79,6 +80,8 @@ class Predict(Comparing):
         results = Results({"diagnostics": self.diagnostics(judgments)}, remarks=fitter.remarks)
         if (fits := all_fits(fitter)).height:
             results.tables |= prediction_tables(fitter, fits, self.remarks, results.notes)
+            each = scales(self.tasks.tasks, judgments, headline(self._problem, fits))
+            results.tables["differences"] = difference_tables(each)
             results.answered = not results.tables["answer"].is_empty()
         if any(outcome.failure for outcome in so_far.others.values()):
             results.reasons.append(
@@ -87,7 +90,9 @@ class Predict(Comparing):
         return results
 
     def unused_settings(self) -> dict[str, str]:
-        study, unused = self.inputs.study, super().unused_settings()
+        study, unused = self.inputs.study, super().unused_settings() | FOR_RANKING
+        if not any(task.bounds for task in self.tasks.tasks):
+            unused["task.bounds"] = "capabilities from the models table, and no earlier run without bounds"
         if not (study.task.period or study.task.references):
             unused |= dict.fromkeys(
                 ("task.easy_top", "task.irt", "task.irt_models"), "[task] period or references"

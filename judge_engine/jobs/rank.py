@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
-from judge_engine.analysis.leaderboard import leaderboard
+from judge_engine.analysis.differences import difference_tables, scales
+from judge_engine.analysis.leaderboard import extended, leaderboard, versus
 from judge_engine.analysis.remarks import Remark, Skip
 from judge_engine.analysis.selection import USABLE, count, of_variant
 from judge_engine.errors import InputError, NotComputableError
@@ -23,6 +25,7 @@ from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.tasks.attempts import Attempts
 from judge_engine.tasks.building import Tasks
 from judge_engine.tasks.items import ITEM
+from judge_engine.tasks.roster import require_known
 
 
 def rank_job(inputs: Inputs, tasks: Tasks, protocols: tuple[str, ...]) -> "Rank":
@@ -32,6 +35,8 @@ def rank_job(inputs: Inputs, tasks: Tasks, protocols: tuple[str, ...]) -> "Rank"
             "No model has a capability, so they can only be ranked, which needs a judge and the listwise or "
             "pairwise protocol. Add those, or give [task] a period, or the models table a capability column."
         )
+    if named := inputs.study.task.versus:
+        require_known("versus", [named], {model for task in tasks.tasks for model in task.models})
     job = Rank(
         name="rank",
         inputs=inputs,
@@ -54,7 +59,11 @@ class Rank(Comparing):
     def results(self, judgments: pl.LazyFrame, so_far: Judgments) -> Results:
         judgments, remarks = self.balanced(judgments, so_far), list[Remark]()
         boards = pl.concat([pl.DataFrame(), *self._leaderboards(judgments, remarks)], how="diagonal")
-        tables = {"diagnostics": self.diagnostics(judgments), "leaderboard": boards}
+        tables = {
+            "diagnostics": self.diagnostics(judgments),
+            "leaderboard": versus(boards, self._opponent(boards)) if boards.height else boards,
+            "differences": difference_tables(scales(self.tasks.tasks, judgments)),
+        }
         return Results(tables, remarks=remarks, answered=not boards.is_empty())
 
     def unused_settings(self) -> dict[str, str]:
@@ -77,5 +86,20 @@ class Rank(Comparing):
                 except NotComputableError as error:
                     remarks.append(Skip(str(error), domain, variant=variant, judge=judge))
                 else:
-                    labels = pl.DataFrame({"domain": domain, "variant": variant, "judge": judge})
-                    yield labels.join(board, how="cross", maintain_order="right")
+                    labels = {"domain": domain, "variant": variant, "judge": judge}
+                    board = pl.DataFrame(labels).join(board, how="cross", maintain_order="right")
+                    if self._published is not None:
+                        board = extended(board, self._published.filter(**labels))
+                    yield board
+
+    @cached_property
+    def _published(self) -> pl.DataFrame | None:
+        return self.inputs.earlier.table("leaderboard") if self.inputs.earlier else None
+
+    def _opponent(self, boards: pl.DataFrame) -> str:
+        """The model whose chance of being beaten is told. It stays the same as the run is extended."""
+        if named := self.inputs.study.task.versus:
+            return named
+        if self._published is not None and "versus" in self._published:
+            return str(self._published["versus"][0])
+        return str((self.timeline if "step" in self.timeline else boards)["model"][0])

@@ -11,7 +11,7 @@ from judge_engine.config.study import Study
 from judge_engine.errors import InputError
 from judge_engine.jobs.grouping import Grouper
 from judge_engine.jobs.inputs import Inputs
-from judge_engine.jobs.job import FOR_PREDICTING, Job, Results
+from judge_engine.jobs.job import FOR_PREDICTING, FOR_RANKING, Job, Results
 from judge_engine.jobs.variants import expand
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.prompts import rubric_prompt
@@ -66,7 +66,8 @@ class Score(Job):
         return results
 
     def unused_settings(self) -> dict[str, str]:
-        return FOR_PREDICTING | dict.fromkeys(("run.design", "run.list_size"), "a job that compares models")
+        comparing = dict.fromkeys(("run.design", "run.list_size"), "a job that compares models")
+        return FOR_PREDICTING | FOR_RANKING | comparing
 
 
 def _tasks(index: pl.DataFrame, study: Study) -> Tasks:

@@ -140,6 +140,24 @@ def curves(rows: pl.DataFrame, x_title: str, y_title: str) -> Spec | None:
     )
 
 
+def over_time(rows: pl.DataFrame, time_title: str, title: str) -> Spec | None:
+    """Values over their `time`, a step or a date, with a line for each `series` and a ring on each `drop`."""
+    x = _number("time", time_title)
+    if rows["time"].dtype == pl.Date:
+        rows = rows.cast({"time": pl.String})
+        x = {
+            "field": "time",
+            "type": "temporal",
+            "title": time_title,
+            "scale": {"type": "utc", "padding": 16},
+        }
+    y = _number("value", title)
+    line = _layer({"type": "line", "opacity": 0.5}, x=x, y=y, **_series(rows))
+    ring = _layer({"type": "point", "filled": False, "size": 420, "color": ORANGE}, x=x, y=y)
+    drops = _data(rows.filter("drop").select("time", "value"))
+    return _chart(rows.drop("drop"), line, *_upright(rows.drop("drop"), x, y), ring | drops, height=300)
+
+
 def bars(rows: pl.DataFrame, title: str, form: str) -> Spec | None:
     """A bar for each `name`, stacked by `series`."""
     rows, extent = _first_names(rows.filter(pl.col("value") > 0))

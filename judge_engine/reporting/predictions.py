@@ -4,10 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from judge_engine.analysis.differences import differences
 from judge_engine.reporting import plots
 from judge_engine.reporting.cautions import placed
 from judge_engine.reporting.checks import checks
 from judge_engine.reporting.claims import Claim
+from judge_engine.reporting.leads import standing
 from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import (
     MAX_PANELS,
@@ -23,6 +25,7 @@ from judge_engine.reporting.outline import (
     section,
     table,
 )
+from judge_engine.reporting.trend import trend
 from judge_engine.reporting.wording import TASK, chance, count, digits, listed, number, with_interval
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL
@@ -36,11 +39,13 @@ def predictions(run: Run) -> Answer | None:
     answer = in_order(answer).with_columns(variant=pl.lit(FULL))
     tasks, checked, form = answer.partition_by("task"), checks(run), capability_format(answer)
     # Where the targets' truth is known, the study asks only how far off the predictions are.
-    asked = [] if answer.filter(role="target")["truth"].count() else _leaders(tasks, form)
+    asked = [] if answer.filter(role="target")["truth"].count() else _leaders(run, tasks, form)
+    blind = answer.filter(pl.col("truth").is_null(), role="target").with_columns(panel="task")
+    moves = trend(run, blind, "prediction", "Predicted capability")
     return Answer(
-        [*asked, *checked.sentences, *_low_accuracy(answer)],
+        [*asked, *moves.sentences, *_out_of_bounds(run, answer), *checked.sentences, *_low_accuracy(answer)],
         checked.figures,
-        [_predictions(answer, tasks, form), *checked.sections],
+        [_predictions(answer, tasks, form), *moves.sections, *checked.sections],
     )
 
 
@@ -53,9 +58,9 @@ def capability_format(answer: pl.DataFrame) -> str:
     return digits(answer.filter(role="reference")["truth"])
 
 
-def _leaders(tasks: list[pl.DataFrame], form: str) -> list[Claim]:
+def _leaders(run: Run, tasks: list[pl.DataFrame], form: str) -> list[Claim]:
     if len(tasks) <= _NAMED_TASKS:
-        return [_leader(task, form) for task in tasks]
+        return [claim for task in tasks for claim in (_leader(task, form), *_lead(run, task, form))]
     targets = pl.concat(tasks).filter(role="target").drop_nulls("prediction")
     words = (
         f"In {(targets['beats_best'] > 0.5).sum():,} of {count(targets.height, 'prediction')}, over "
@@ -73,10 +78,52 @@ def _leader(task: pl.DataFrame, form: str) -> Claim:
     subject = "highest prediction is for" if targets.height > 1 else "only prediction is for"
     value = with_interval(top["prediction"], top["low"], top["high"], form)
     words = (
-        f"{where} {subject} {top['model']}: {value}. Its chance of beating the best reference, "
+        f"{where} {subject} {top['model']}: {value}{_between(task, top['prediction'], form)}. "
+        "Its chance of beating the best reference, "
         f"{best['model']} at {number(best['truth'], form)}, is {chance(top['beats_best'])}."
     ) + " This is an extrapolation." * (top["prediction"] > best["truth"])
     return Claim("prediction", words, tone="answer", link=link(top))
+
+
+def _between(task: pl.DataFrame, prediction: float, form: str) -> str:
+    """The references on either side, if it has both."""
+    known = task.filter(role="reference").sort("truth").select("model", "truth")
+    sides = (
+        known.filter(pl.col("truth") <= prediction)
+        .tail(1)
+        .vstack(known.filter(pl.col("truth") > prediction).head(1))
+    )
+    names = [f"{model} at {number(truth, form)}" for model, truth in sides.rows()]
+    return f", between {listed(names)}" if len(names) == 2 else ""
+
+
+def _lead(run: Run, task: pl.DataFrame, form: str) -> list[Claim]:
+    """The highest prediction against the next."""
+    top = task.filter(role="target").drop_nulls("prediction")["model"].head(2).to_list()
+    if len(top) < 2:
+        return []
+    gaps = differences(run, [(top[0], top[1])]).filter(domain=task["domain"][0], period=task["period"][0])
+    return [
+        Claim(
+            "lead",
+            f"It leads the next, {gap['other']}, by "
+            f"{with_interval(gap['difference'], gap['low'], gap['high'], form)}. {standing(gap)}",
+        )
+        for gap in gaps.to_dicts()
+    ]
+
+
+def _out_of_bounds(run: Run, answer: pl.DataFrame) -> list[Claim]:
+    """Capabilities between 0 and 1 are most likely scores, which no model can exceed."""
+    shares = answer.filter(pl.col("truth").is_between(0, 1).filter(role="reference").all().over("task"))
+    own = [rows.join(shares, on=["domain", "period"], how="semi") for rows in (answer, run.predictions)]
+    if not any(rows.filter((pl.col("low") < 0) | (pl.col("high") > 1)).height for rows in own):
+        return []
+    words = (
+        "Every reference lies between 0 and 1, but some predictions or intervals reach beyond. "
+        "If capability cannot, set [task] bounds = [0, 1] and run into a new folder."
+    )
+    return [Claim("bounds", words, tone="warning")]
 
 
 def _low_accuracy(answer: pl.DataFrame) -> list[Claim]:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from judge_engine.stats.arrays import Floats, Integers
+from judge_engine.stats.bounds import Bounds, from_log_odds, to_log_odds
 
 MOST_GROWTH = 100
 """A difference that needs more than this many times the items is as good as none."""
@@ -27,12 +28,21 @@ class Differences:
 
     Their standard error grows faster than the lead does, so ± t · se would never settle 100 wins to none.
     """
+    bounded: tuple[Floats, Bounds] | None = None
+    """For a scale with bounds: where the other model stands in log-odds, and those bounds.
 
-    def bounds(self) -> tuple[Floats, Floats]:
-        """The ends of the 95% interval."""
+    A difference is then tested in log-odds, and told as the move that it would make from there.
+    """
+
+    def interval(self) -> tuple[Floats, Floats, Floats]:
+        """The estimate, and the ends of its 95% interval."""
         reach = scipy.special.stdtrit(self.dof, 0.975) * self.se
         reach = 2 * np.arcsinh(reach / 2) if self.log_odds else reach
-        return self.value - reach, self.value + reach
+        return (
+            self._as_given(self.value),
+            self._as_given(self.value - reach),
+            self._as_given(self.value + reach),
+        )
 
     def chance_above(self, level: float = 0.0) -> Floats:
         """The chance that the difference exceeds `level`, under a flat prior: one minus a one-sided p."""
@@ -48,8 +58,17 @@ class Differences:
         more = np.ceil(np.clip(growth - 1, 0, MOST_GROWTH) * self.items)
         return np.where(growth > MOST_GROWTH, np.inf, more)
 
+    def _as_given(self, gap: Floats) -> Floats:
+        if self.bounded is None:
+            return gap
+        start, bounds = self.bounded
+        return from_log_odds(start + gap, bounds) - from_log_odds(start, bounds)
+
     def _distance(self, level: float) -> Floats:
         gap = self.value - level
+        if self.bounded and level:
+            start, bounds = self.bounded
+            gap = self.value + start - to_log_odds(from_log_odds(start, bounds) + level, bounds)
         return np.asarray(2 * np.sinh(np.clip(gap / 2, -300, 300))) if self.log_odds else gap
 
 

@@ -64,10 +64,11 @@ def _identity(job: Job) -> dict[str, str]:
     inputs, models = job.inputs, job.inputs.models
     references = {model for task in job.tasks.tasks for model in task.references}
     known = ("model", "domain", "capability", "capability_se")
+    # Steps only place models in the report, so they may be added or mended later.
     rated = [] if models is None else _of(references, models).select(known).rows()
     return {
         "transcripts": inputs.corpus.digest,
-        "models table": "None" if models is None else _hash(models.sort(pl.all()).rows()),
+        "models table": "None" if models is None else _hash(models.drop("step").sort(pl.all()).rows()),
         "references' transcripts": _transcripts_of(references, inputs.corpus),
         **({} if references else {RANKED: ranked(inputs.corpus, job.tasks.tasks)}),
         "references' capability": _hash(sorted(map(str, rated))),

@@ -40,17 +40,26 @@ class Attempts:
         )
 
 
-def outcomes(index: pl.DataFrame, tasks: Sequence[Task]) -> pl.DataFrame:
-    """Each model's first outcome on each of its tasks' items or, if all its attempts are missing, why."""
+def outcomes(index: pl.DataFrame, tasks: Sequence[Task], *, frozen: bool) -> pl.DataFrame:
+    """Each model's first outcome on each item or, if all its attempts are missing, why.
+
+    That includes items that cannot be judged, as when one of two models crashed. `frozen` tasks keep to
+    their own items.
+    """
     rows = index.select("domain", "model", *ITEM, "correct", "missing")
     if rows["missing"].count():
         rows = rows.sort("model", *ITEM, ~_IS_THERE, maintain_order=True)
-    own = pl.concat(_at(rows.filter(_IS_FIRST), task, task.easy) for task in tasks)
+    firsts = rows.filter(_IS_FIRST)
+    own = pl.concat(_at(firsts, task, task.easy) if frozen else _of(firsts, task) for task in tasks)
     return own.unique(maintain_order=True) if any(task.period for task in tasks) else own
 
 
+def _of(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
+    return rows.filter(pl.col("model").is_in(task.models), domain=task.domain)
+
+
 def _at(rows: pl.DataFrame, task: Task, items: Collection[Item]) -> pl.DataFrame:
-    own = rows.filter(pl.col("model").is_in(task.models), domain=task.domain)
+    own = _of(rows, task)
     # A join copies every column. A filter that keeps all rows, as is usual, copies none.
     wanted = item_frame(items).with_columns(wanted=True)
     return own.filter(own.select(ITEM).join(wanted, on=ITEM, how="left", maintain_order="left")["wanted"])

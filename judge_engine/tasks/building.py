@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from judge_engine.config.task import TOP, TaskSettings
 from judge_engine.errors import InputError, NotComputableError
 from judge_engine.stats.arrays import Floats, Mask
+from judge_engine.stats.bounds import Bounds, measured_log_odds
 from judge_engine.stats.irt import IrtFit, Items
 from judge_engine.tasks import sampling
 from judge_engine.tasks.items import distinct_items
@@ -181,7 +183,8 @@ class _Domain:
         if not self.responses.first_graded.any():
             raise NotComputableError("Predictions use correct transcripts, and none says if it is correct.")
         drawn = self._draw_by_benchmark(self.responses.first_solved, references, targets)
-        return self._task("", references, targets, known, strongest, *drawn)
+        task = self._task("", references, targets, known, strongest, *drawn)
+        return self._bounded(task, known, self.settings.bounds) if self.settings.bounds else task
 
     def rank(self) -> Task:
         """Rank the models on every first attempt, right or wrong."""
@@ -287,6 +290,19 @@ class _Domain:
             easy=tuple(order),
             observed=tuple(sample),
         )
+
+    def _bounded(self, task: Task, known: Known, bounds: Bounds) -> Task:
+        """The task in log-odds."""
+        for model in task.models:
+            if model in known and not bounds[0] <= known[model][0] <= bounds[1]:
+                raise InputError(
+                    f"The capability of {model!r} is {known[model][0]:g}, outside [task] bounds "
+                    f"{list(bounds)}. Correct the one or the other."
+                )
+        at_end = [model for model in task.references if known[model][0] in bounds]
+        self.found.notes += note("At an end of [task] bounds, so moved just inside", at_end)
+        capability, se = measured_log_odds(np.array(task.capability), np.array(task.capability_se), bounds)
+        return replace(task, bounds=bounds, capability=(*capability.tolist(),), capability_se=(*se.tolist(),))
 
     def _keep(self, period: str, models: list[str], allowed: Collection[str], why_not: str) -> list[str]:
         self.found.notes += note(_about(self.name, period, why_not), set(models) - set(allowed))

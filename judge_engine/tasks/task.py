@@ -1,8 +1,13 @@
 """A task, as a protocol sees it. The targets' truth is kept elsewhere, so no protocol can use it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
+
+from judge_engine.stats.arrays import Floats
+from judge_engine.stats.bounds import Bounds, from_log_odds, to_log_odds
 
 Item = tuple[str, str]
 """A benchmark and an id within it."""
@@ -20,9 +25,11 @@ class Task(Struct, frozen=True, kw_only=True):
     references: tuple[str, ...] = ()
     """The models of known capability. A rank job has none."""
     capability: tuple[float, ...] = ()
-    """One for each reference."""
+    """One for each reference. With `bounds`, in log-odds, like all that a protocol sees and returns."""
     capability_se: tuple[float, ...] = ()
     """The standard error of each capability, 0 where none is known."""
+    bounds: Bounds | None = None
+    """The ends of the user's scale, if it has any."""
     targets: tuple[str, ...]
     judge_candidates: tuple[str, ...] = ()
     """The three strongest references, strongest first."""
@@ -39,3 +46,11 @@ class Task(Struct, frozen=True, kw_only=True):
     @property
     def models(self) -> tuple[str, ...]:
         return self.references + self.targets
+
+    def as_given(self, fitted: Floats | Sequence[float]) -> Floats:
+        """Capabilities on the user's scale."""
+        values = np.asarray(fitted, np.float64)
+        return from_log_odds(values, self.bounds).round(12) if self.bounds else values
+
+    def as_fitted(self, given: Floats) -> Floats:
+        return to_log_odds(given, self.bounds) if self.bounds else given

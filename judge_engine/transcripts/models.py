@@ -16,6 +16,7 @@ COLUMNS = {
     "reasoning": Column("flag", required=False, nullable=True),
     "open_weights": Column("flag", required=False, nullable=True),
     "family": Column("text", required=False, nullable=True),
+    "step": Column("number", required=False, nullable=True),
 }
 
 

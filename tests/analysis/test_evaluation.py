@@ -10,6 +10,7 @@ from judge_engine.tasks.task import Task
 
 TRUTH = np.linspace(-1, 2, 12)
 MISS = np.random.default_rng(0).normal(0, 0.4, 12)
+REACH = stats.t.ppf(0.975, 7)
 
 
 def predicted(protocol, prediction, truth=TRUTH, *, scale=0.5, variant="full", domain="maths"):
@@ -20,8 +21,8 @@ def predicted(protocol, prediction, truth=TRUTH, *, scale=0.5, variant="full", d
         judge=pl.lit("" if protocol == "baseline" else "main"),
         protocol=pl.lit(protocol),
         prediction=prediction,
-        low=prediction - scale,
-        high=prediction + scale,
+        low=prediction - REACH * scale,
+        high=prediction + REACH * scale,
         scale=scale,
         dof=7,
     )
@@ -38,7 +39,7 @@ def test_every_figure_agrees_with_scipy():
     assert row["difference_p"] == approx(stats.ttest_rel(MISS**2, TRUTH**2).pvalue)
     assert (row["llr"], row["llr_p"]) == approx((llr.mean(), stats.ttest_1samp(llr, 0).pvalue))
     assert row["ratio_low"] < row["ratio"] == approx(np.sum(MISS**2) / np.sum(TRUTH**2))
-    assert (row["coverage"], row["width"]) == approx((np.mean(abs(MISS) <= 0.5), 1.0))
+    assert (row["coverage"], row["width"]) == approx((np.mean(abs(MISS) <= 0.5 * REACH), REACH))
 
 
 def test_a_target_in_two_domains_is_one_unit_and_row_order_is_irrelevant():

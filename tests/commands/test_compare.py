@@ -68,7 +68,9 @@ def test_the_widest_gaps_are_judgments_that_went_that_way(simulated):
 
 def test_a_tie_is_called_a_tie(simulated):
     folder = simulated()
-    rewrite(folder / "judgments.parquet", lambda rows: rows.with_columns(ranks=[1, 1]))
+    rewrite(
+        folder / "judgments.parquet", lambda rows: rows.with_columns(ranks=pl.lit([1, 1], pl.List(pl.Int8)))
+    )
     assert "`new` ties with `old`." in comparison_markdown(compare(folder, "new", "old"))
 
 

@@ -1,0 +1,103 @@
+"""Checkpoints that join a ranking day by day, and scales that have bounds."""
+
+import numpy as np
+import polars as pl
+import pytest
+from studies import attempt
+
+import judge_engine
+from judge_engine import InputError, compare, run
+from judge_engine.reporting.report import opening, outline
+
+ITEMS = 40
+
+
+def lists(quality, groups):
+    """A recorded judge's rankings of each group on each item, from these models' planted quality."""
+    rows = []
+    for number, group in enumerate(groups):
+        random = np.random.default_rng(number)
+        for item in range(ITEMS):
+            seen = np.array([quality[model] for model in group]) + random.gumbel(size=len(group))
+            ranks = (-seen).argsort().argsort() + 1
+            rows += [
+                (f"{number}-{item}", "b", item, *each)
+                for each in zip(group, range(1, 99), ranks, strict=False)
+            ]
+    return pl.DataFrame(rows, ["group", "benchmark", "item_id", "model", "position", "rank"], orient="row")
+
+
+def recorded(lab, quality, table, **tables):
+    lab.data([attempt(model, item) for model in quality for item in range(ITEMS)], table)
+    lists(quality, [list(quality)]).write_csv(lab / "lists.csv")
+    return lab.study({"provider": "recorded", "model": "reader", "file": "lists.csv"}, **tables)
+
+
+def said(finished):
+    return " ".join(claim.words for claim in opening(finished))
+
+
+def test_published_strengths_stay_put_as_stronger_checkpoints_join(lab, planted):
+    order = sorted(planted.capability, key=planted.capability.get)
+    boards = []
+    for day, models in enumerate([order[:4], order[:4] + order[-3:], order[:5] + order[-3:]]):
+        lab.data([line for line in planted.transcripts if line["model"] in models])
+        task = {"extends": f"day{day - 1}"} if day else {"items": 30}
+        boards.append(run(lab.study(task=task), out=lab / f"day{day}").leaderboard)
+        assert day == 0 or boards[-1].join(boards[-2], on="model", how="semi").equals(boards[-2])
+    strength = dict(boards[-1].select("model", "strength").rows())
+    [found] = compare(lab / "day1", order[-1], order[0]).differences
+    assert found.verdict == "better" and found.low < strength[order[-1]] - strength[order[0]] < found.high
+    assert np.mean([strength[model] for model in order[-3:]]) > 1
+
+
+def test_the_trend_marks_the_drop_and_opens_with_the_chance_against_the_first_step(lab):
+    quality = {"s100": 0, "s200": 0.1, "s900": 2, "s1000": 0.3, "s1100": 2.5}
+    table = pl.DataFrame({"model": list(quality), "step": [int(model[1:]) for model in quality]})
+    finished = run(recorded(lab, quality, table), out=lab / "run")
+    board = finished.leaderboard.rows_by_key("model", named=True, unique=True)
+    assert board["s100"]["beats"] == 0.5 and board["s1100"]["beats"] == pytest.approx(0.92, abs=0.06)
+    words = said(finished)
+    assert words.startswith(f"The latest checkpoint, s1100, beats s100 {board['s1100']['beats']:.0%} (")
+    assert words.count("fell below") == 1 and "s1000 fell below s900" in words
+    [chart] = outline(finished).sections[0].charts()
+    assert [point["time"] for point in chart.plot["layer"][-1]["data"]["values"]] == [1000]
+
+
+def test_a_checkpoint_that_left_no_log_of_some_items_fails_the_gate(lab):
+    lab.data([attempt(model, item) for model, items in (("old", 40), ("new", 30)) for item in range(items)])
+    found = compare(run(lab.study(), out=lab / "run"), "new", "old")
+    assert [(check.name, check.lost) for check in found.checks if check.worse] == [("missing", 10)]
+
+
+SCORES = {"r0": 0.55, "r1": 0.7, "r2": 0.8, "r3": 0.9, "r4": 0.95, "r5": 0.98}
+
+
+def scored(lab, scores=SCORES, **task):
+    quality = {model: np.log(score / (1 - score)) for model, score in SCORES.items()} | {"mid": 1.8, "top": 5}
+    table = pl.DataFrame({"model": list(scores), "capability": list(scores.values())})
+    return recorded(lab, quality, table, task=task, run={"protocols": ["baseline", "listwise"]})
+
+
+def test_with_bounds_every_figure_stays_between_them(lab):
+    finished = run(scored(lab, bounds=[0, 1]), out=lab / "run")
+    answer = finished.table("answer").rows_by_key("model", named=True, unique=True)
+    assert finished.table("fits")["low"].min() > 0 and finished.table("fits")["high"].max() < 1
+    assert {model: answer[model]["truth"] for model in SCORES} == SCORES
+    assert answer["mid"]["prediction"] == pytest.approx(0.858, abs=0.05) and answer["top"]["beats_best"] > 0.5
+    [found] = compare(finished, "mid", "top").differences
+    assert found.difference == pytest.approx(answer["mid"]["prediction"] - answer["top"]["prediction"])
+    assert found.worse and not compare(finished, "mid", "top", margin=-found.high + 0.05).worse
+    assert "bounds" not in said(finished)
+
+
+def test_without_bounds_a_value_beyond_1_says_what_to_set(lab):
+    finished = run(scored(lab), out=lab / "run")
+    assert finished.predictions["high"].max() > 1 and "bounds = [0, 1]" in said(finished)
+
+
+def test_a_reference_may_lie_at_a_bound_but_not_beyond(lab):
+    finished = run(scored(lab, SCORES | {"r5": 1.0}, bounds=[0, 1]), out=lab / "run")
+    assert finished.predictions["prediction"].is_between(0.5, 1).all()
+    with pytest.raises(InputError, match="'r5' is 98, outside"):
+        judge_engine.plan(scored(lab, SCORES | {"r5": 98.0}, bounds=[0, 1]))
