@@ -36,7 +36,7 @@ def comparison_markdown(comparison: Comparison) -> str:
     for name, difference in zip(names, comparison.differences, strict=True):
         blocks += [f"### {name}"] * bool(name) + list(_difference(difference, new, old))
     if comparison.checks:
-        header = ["Before judging", "New", "Old", "Items", "Lost", "Gained"]
+        header = ["Check", "New", "Old", "Items", "Only new failed", "Only old failed"]
         blocks.append(_table(header, [_check(check) for check in comparison.checks]))
     return "\n\n".join(blocks)
 
@@ -47,11 +47,11 @@ def _gate(comparison: Comparison, names: Sequence[str]) -> str:
     for name, difference in zip(names, comparison.differences, strict=True):
         where = f" ({name})" if name else ""
         if difference.worse:
-            faults.append(f"is worse{beyond}{where}")
+            faults.append(f"is clearly worse{beyond}{where}")
         elif difference.outranked:
             faults.append(f"is clearly ranked lower by the judge{where}")
     if faults:
-        return f"**Fails.** The new model {', and '.join(faults)}, at a one-sided 5% or less."
+        return f"**Fails.** The new model {', and '.join(faults)}."
     if comparison.undirected or not any(each.better for each in comparison.differences):
         return "**No verdict.** Say which direction of the rubric is better, with `--better`."
     return f"**Passes.** The new model is not shown to be worse{beyond}."

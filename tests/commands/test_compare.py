@@ -34,7 +34,7 @@ def test_the_gate_passes_unchanged_checkpoints_and_fails_regressions(tmp_path, j
 
 def test_a_regression_exits_with_3_unless_the_margin_allows_it(cli, simulated):
     folder = simulated(rate=0.3)
-    assert "**Fails.** The new model is worse" in cli("compare", folder, "new", "old", code=3).stdout
+    assert "**Fails.** The new model is clearly worse" in cli("compare", folder, "new", "old", code=3).stdout
     [row] = json.loads(cli("compare", folder, "new", "old", "--margin", 1, "--json").stdout)
     assert row["low"] < row["difference"] < row["high"] < 0 and row["chance_better"] < 0.01
     assert row["head_to_head"] == row["wins"] / (row["wins"] + row["losses"]) == pytest.approx(0.3, abs=0.08)
