@@ -185,6 +185,9 @@ def _thought(block: Block) -> Iterator[Piece]:
 
 def call_in(fields: Any) -> Call:
     """A call, from an entry of `tool_calls` or a block."""
+    match fields:
+        case {"id": str(given), "function": {"name": str(name), "arguments": str(written)}}:
+            return Call(ToolCall(name, written), given)
     given = call_id(fields)
     inner = first(fields, ("function", "custom", "server_tool_call", *TOOL_NAMES))
     if isinstance(inner, dict):

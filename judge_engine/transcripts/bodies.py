@@ -38,22 +38,26 @@ class _Placed(Struct, array_like=True):
 decode_body = msgspec.msgpack.Decoder(Body).decode
 
 
-class Pictures:
-    """Writes each picture of a shard once."""
+class Appender:
+    """Writes to a shard, and each picture only once."""
 
     def __init__(self, out: IO[bytes]) -> None:
-        self._out = out
-        self._offsets: dict[str, int] = {}
+        self._out, self._size = out, 0
+        self._pictures: dict[str, int] = {}
 
-    def write(self, messages: Sequence[Message]) -> bytes:
-        """Write those that are new, and return the table that `with_pictures` reads."""
+    def add(self, data: bytes) -> int:
+        """Return the offset at which they stand."""
+        self._size += self._out.write(data)
+        return self._size - len(data)
+
+    def add_pictures(self, messages: Sequence[Message]) -> bytes:
+        """Return the table that `with_pictures` reads."""
         table = []
         for turn, message in enumerate(messages):
             for image in message.images:
-                if image.digest not in self._offsets:
-                    self._offsets[image.digest] = self._out.tell()
-                    self._out.write(image.data)
-                offset = self._offsets[image.digest]
+                if image.digest not in self._pictures:
+                    self._pictures[image.digest] = self.add(image.data)
+                offset = self._pictures[image.digest]
                 table.append(_Placed(turn, image.at, image.media_type, image.digest, offset, len(image.data)))
         return _encode(table) if table else b""
 

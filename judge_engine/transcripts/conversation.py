@@ -20,7 +20,7 @@ class Conversation:
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
-        self._agent = ""
+        self.agent = ""
         self._results: list[Result] = []
         self._awaited: dict[str, list[Call]] = defaultdict(list)
         """By agent, the calls that its next results would be taken to answer."""
@@ -28,23 +28,18 @@ class Conversation:
         self._calling = False
 
     def speak_as(self, agent: str) -> None:
-        if agent != self._agent:
-            self._place_results()
-            self._agent, self._calling = agent, False
+        self._place_results()
+        self.agent = agent
 
     def add(self, message: Message, calls: Sequence[Call] = ()) -> None:
         if self._results:
             self._place_results()
-        if (
-            message.role == "assistant"
-            and not self._calling
-            and (old := self._awaited.pop(self._agent, None))
-        ):
+        if message.role == "assistant" and not self._calling and (old := self._awaited.pop(self.agent, None)):
             self._overdue |= {call.id: call for call in old if call.id}
         if calls:
-            self._awaited[self._agent] += calls
+            self._awaited[self.agent] += calls
         self._calling = message.role == "assistant"
-        self._messages.append(replace(message, agent=self._agent) if self._agent else message)
+        self._messages.append(replace(message, agent=self.agent) if self.agent else message)
 
     def add_call(self, call: Call) -> None:
         """A call that is an item of its own belongs to the reply before it."""
@@ -53,10 +48,16 @@ class Conversation:
         last = self._messages[-1]
         self._messages[-1] = replace(last, tool_calls=(*last.tool_calls, call.call))
         if call.id:  # Without one, the provider ran the tool, and no result need follow.
-            self._awaited[self._agent].append(call)
+            self._awaited[self.agent].append(call)
 
     def add_result(self, result: Result) -> None:
-        self._results.append(result)
+        awaited = self._awaited[self.agent]
+        if not self._results and result.id and awaited and awaited[0].id == result.id:  # It is in its place.
+            del awaited[0]
+            self._messages.append(Message("tool", result.text, error=result.error, agent=self.agent))
+            self._calling = False
+        else:
+            self._results.append(result)
 
     def messages(self) -> tuple[Message, ...]:
         self._place_results()
@@ -66,7 +67,7 @@ class Conversation:
         results, self._results, self._calling = self._results, [], False
         if not results:
             return
-        awaited = self._awaited[self._agent]
+        awaited = self._awaited[self.agent]
         places = _places(results, awaited)
         # One whose call is unknown keeps its place, and the others are sorted around it.
         known = iter(sorted((place, at) for at, place in enumerate(places) if place is not None))
@@ -81,7 +82,7 @@ class Conversation:
             while expected in answered:
                 expected += 1
             text = f"{_answering(call)}\n{result.text}".strip() if call else result.text
-            self._messages.append(Message("tool", text, error=result.error, agent=self._agent))
+            self._messages.append(Message("tool", text, error=result.error, agent=self.agent))
         awaited[:] = [call for place, call in enumerate(awaited) if place not in answered]
 
 

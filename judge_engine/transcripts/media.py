@@ -9,6 +9,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from hashlib import sha256
+from string import ascii_letters, digits
 
 from msgspec.structs import replace
 
@@ -34,6 +35,8 @@ _SIGNATURES = {
 _CUES = [cue.encode() for cue in ("base64", *_STARTS)]
 _SHORTEST = 48
 """Less base64 than this holds no picture. It is an example in code or prose."""
+_IS_DIGIT = bytes(chr(byte) in ascii_letters + digits + "+/\\" for byte in range(256))
+_RUN = b"\1" * _SHORTEST
 _DIGIT, _BREAK = "[A-Za-z0-9+/]", r"(?:\r?\n|(?:\\+r)?\\+n)"
 _WRAPPED = rf"(?:{_DIGIT}{{60,76}}+{_BREAK}){{2,}}+(?:{_DIGIT}{{1,76}}+=*+(?=[\r\n\\\"']|\Z))?"
 _UNBROKEN = rf"(?=(?:{_DIGIT}|\\/){{{_SHORTEST}}})(?:{_DIGIT}++|\\/)++=*+"
@@ -62,11 +65,12 @@ def inline_image(data: object) -> str:
 
 
 def may_hold_media(packed: bytes) -> bool:
-    return any(cue in packed for cue in _CUES)
+    """Ordinary text has no long run of base64's digits, and one pass shows that."""
+    return _RUN in packed.translate(_IS_DIGIT) and any(cue in packed for cue in _CUES)
 
 
 def count_placeholders(text: str) -> int:
-    return len(_PLACEHOLDER.findall(text)) if "[" in text else 0
+    return len(_PLACEHOLDER.findall(text))
 
 
 def without_media(message: Message) -> Message:
@@ -148,6 +152,8 @@ def mark_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]
 
 def place_images(marked: str, images: Sequence[Image]) -> tuple[str, tuple[Image, ...]]:
     """Text made from the turns of `mark_images` with its placeholders back, and the pictures left in it."""
+    if not images:
+        return marked, ()
     placed: list[Image] = []
 
     def placeholder(found: re.Match[str]) -> str:
@@ -156,4 +162,4 @@ def place_images(marked: str, images: Sequence[Image]) -> tuple[str, tuple[Image
         placed.append(replace(images[number], at=found.start() + len(placed) * (len(IMAGE) - 1)))
         return IMAGE
 
-    return (_MARK.sub(placeholder, marked) if images else marked), tuple(placed)
+    return _MARK.sub(placeholder, marked), tuple(placed)

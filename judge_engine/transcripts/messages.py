@@ -34,7 +34,7 @@ from judge_engine.transcripts.blocks import as_text as as_text
 from judge_engine.transcripts.blocks import content_text as content_text
 from judge_engine.transcripts.conversation import Conversation
 from judge_engine.transcripts.media import inline_image
-from judge_engine.transcripts.reasoning import open_reasoning, separate
+from judge_engine.transcripts.reasoning import has_markup, open_reasoning, separate
 from judge_engine.transcripts.records import Message, Role, ToolCall
 from judge_engine.transcripts.strays import refuse_strays
 
@@ -81,6 +81,13 @@ _READ = frozenset(
         "id",
     }
 )
+_PLAIN: dict[Role, set[str]] = {
+    "system": {"role", "content"},
+    "user": {"role", "content"},
+    "assistant": {"role", "content", "reasoning_content", "tool_calls"},
+    "tool": {"role", "content", "tool_call_id"},
+}
+_COMMON_ROLES = tuple(_PLAIN)
 _LANGCHAIN_CLASS = re.compile(r"(?:message)?(?:chunk)?$")
 # Items of the Responses API that steer the service and hold no one's work.
 _HOUSEKEEPING = re.compile(
@@ -94,7 +101,8 @@ def read_messages(turns: Any) -> tuple[Message, ...]:
         raise ValueError(f"the messages are {as_text(turns)[:40]!r}, where a list is needed")
     conversation, instructions = Conversation(), None
     for turn in _with_speakers([plain for given in turns for plain in _unwrapped(given)]):
-        conversation.speak_as(turn.get(SUB_AGENT) or "")
+        if (agent := turn.get(SUB_AGENT) or "") != conversation.agent:
+            conversation.speak_as(agent)
         role, content = _ROLES.get(turn["role"]), turn.get("content")
         if turn["role"] == "instructions":  # They come again with each request.
             if content in (None, instructions):
@@ -102,11 +110,17 @@ def read_messages(turns: Any) -> tuple[Message, ...]:
             instructions = content
         if role is None:
             _add_item(conversation, turn)
-        elif len(turn) == 2 and isinstance(content, str) and role != "tool":  # Most turns, so read at once.
-            said = reply(content) if role == "assistant" else Message(role, content)
-            conversation.add(said)
-        else:
+        elif not ((content is None or isinstance(content, str)) and turn.keys() <= _PLAIN[role]):
             _add_turn(conversation, role, turn)
+        # Most turns have the plain form of Chat Completions, which is read much faster without the tables.
+        elif role == "assistant":
+            calls = calls_in(turn["tool_calls"]) if turn.get("tool_calls") else []
+            reasoning = as_text(turn.get("reasoning_content"))
+            conversation.add(reply(content or "", reasoning, [each.call for each in calls]), calls)
+        elif role == "tool":
+            conversation.add_result(Result(content or "", "", as_text(turn.get("tool_call_id"))))
+        else:
+            conversation.add(Message(role, content or ""))
     return conversation.messages()
 
 
@@ -124,7 +138,7 @@ def is_message(value: object) -> bool:
 
 def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withheld: bool = False) -> Message:
     """An assistant's turn, with any reasoning that is written into its text moved out."""
-    thoughts, text, written = separate(text)
+    thoughts, text, written = separate(text) if has_markup(text) else ((), text, ())
     if thoughts:
         reasoning = join([reasoning, *(thought for thought in thoughts if thought not in reasoning)])
     # Beside readable reasoning, ciphertext is only its signature.
@@ -195,9 +209,6 @@ def _unwrapped(turn: Any) -> Sequence[Turn]:
                 return [rest | {"role": "assistant", "tool_calls": first(turn, _CONTENT)}]
             return [turn | {"role": role}]
     raise ValueError(f"a message is {as_text(turn)[:40]!r}, where an object with a role is needed")
-
-
-_COMMON_ROLES = ("user", "assistant", "tool", "system")
 
 
 def _request_part(part: Turn) -> Turn:

@@ -46,7 +46,11 @@ _OPENING_AT_END = re.compile(
     rf"(?:^|(?<=[>\]:])|(?<=: ))({'|'.join(map(re.escape, _OPENINGS.values()))})\Z", re.MULTILINE
 )
 _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
-_TAG = re.compile(r"</?(?:th|rea|scr|seed:|mm:|longcat|\||channel)")
+_TAG = re.compile(
+    "|".join(re.escape(tag) for m in MARKUPS for tag in m[:2] if tag[0] == "<" and not m.only_in)
+    + r"|<\|channel\|>|</thought>[\w*#]"
+)
+_STARTS = ("analysis", *(markup.opening for markup in MARKUPS if markup.opening[0].isalpha()))
 
 # gpt-oss writes a run of messages, each with a header that names its channel and any tool that it calls.
 _HARMONY_START = re.compile(r"\s*(?:<\|start\|>assistant[^<]{0,80})?<\|channel\|>")
@@ -73,8 +77,6 @@ def separate(text: str) -> Separated:
         return _channels(text, _HARMONY_HEADER)
     if _BARE_START.match(text):
         return _channels(text, _BARE_HEADER)
-    if not _may_have_markup(text):
-        return Separated([], text, [])
     thoughts, rest = [], text
     if lone := _LONE_CLOSING.search(text):
         before = text[: lone.start()]
@@ -108,9 +110,11 @@ def open_reasoning(prompt: str) -> tuple[str, str]:
     return (trimmed[: found.start()], found[1]) if found else (prompt, "")
 
 
-def _may_have_markup(text: str) -> bool:
-    """Most replies have none, and searching for a few strings is much quicker than for lines."""
-    return bool("<" in text and _TAG.search(text)) or "THINK]" in text or "◁" in text or "my thought" in text
+def has_markup(text: str) -> bool:
+    """Whether `separate` may find any. Most replies have none, and this is much quicker."""
+    if "<" in text and _TAG.search(text):
+        return True
+    return text.startswith(_STARTS) or "◁" in text or ("[" in text and "THINK]" in text)
 
 
 def _channels(text: str, header: re.Pattern[str]) -> Separated:

@@ -12,6 +12,7 @@ from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeti
 from judge_engine.transcripts.media import mark_images, place_images
 from judge_engine.transcripts.parts import LABELS, SUB_AGENT_LABEL, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Image, Transcript
+from judge_engine.transcripts.tokens import is_within
 from judge_engine.transcripts.views import FULL, View
 
 _BOUNDARY = "\n\0\n"  # No part holds a NUL, and no masking rule reads past this.
@@ -61,6 +62,11 @@ def render(
         own_task = _quote_labels(mask(own_task, transcript.model, shown_task or task))
         parts.insert(0, Part(-1, "own_task", own_task))
     full_chars = size(parts)
+    if view.action == "full" and (max_tokens is None or full_chars <= 4 * max_tokens):
+        text = join(parts)
+        if max_tokens is None or is_within(text, max_tokens):  # The usual case.
+            text, shown = place_images(text, pictures)
+            return Rendered(text, 0, full_chars, full_chars - len(own_task), shown)
     if max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)
     cut_chars = full_chars - size(parts)
@@ -79,6 +85,8 @@ def _masked(parts: list[Part], model: str, task: str) -> list[Part]:
             for name in agents
         }
         parts = [replace(part, agent=names.get(part.agent, "")) for part in parts]
+    if size(parts) <= _BATCH_CHARS:
+        return _masked_together(parts, model, task)
     ends = accumulate(len(part.text) for part in parts)
     batches = groupby(parts, lambda _: next(ends) // _BATCH_CHARS)
     return [part for _, batch in batches for part in _masked_together(list(batch), model, task)]

@@ -17,7 +17,7 @@ from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
 from judge_engine.io.compression import DAMAGED
 from judge_engine.io.objects import Location, Stamp
-from judge_engine.transcripts.bodies import Body, Pictures, decode_body, pack
+from judge_engine.transcripts.bodies import Appender, Body, decode_body, pack
 from judge_engine.transcripts.media import (
     count_placeholders,
     may_hold_media,
@@ -152,14 +152,15 @@ def write_entries(entries: Iterable[tuple[Entry | Transcript, str]], out: IO[byt
     """Write entries, each with its place in the log, and return the offset and size of each block."""
     blocks: list[tuple[int, int]] = []
     rows: list[Row] = []
-    pictures = Pictures(out)
+    shard = Appender(out)
 
     def flush() -> None:
-        blocks.append((out.tell(), out.write(pack(rows))))
+        block = pack(rows)
+        blocks.append((shard.add(block), len(block)))
         rows.clear()
 
     for given, place in entries:
-        rows.append(_write(given if isinstance(given, Entry) else Entry(given), place, out, pictures))
+        rows.append(_write(given if isinstance(given, Entry) else Entry(given), place, shard))
         if len(rows) == _BLOCK_ROWS:
             flush()
     if rows:
@@ -167,7 +168,7 @@ def write_entries(entries: Iterable[tuple[Entry | Transcript, str]], out: IO[byt
     return blocks
 
 
-def _write(entry: Entry, place: str, out: IO[bytes], pictures: Pictures) -> Row:
+def _write(entry: Entry, place: str, shard: Appender) -> Row:
     transcript = entry.transcript
     if transcript.metadata:
         _check_nesting(transcript.metadata)
@@ -178,11 +179,9 @@ def _write(entry: Entry, place: str, out: IO[bytes], pictures: Pictures) -> Row:
     if may_hold_media(packed) or any(message.images for message in body.messages):
         body.messages = tuple(map(without_media, body.messages))
         body.options = tuple(map(with_placeholders, body.options))
-        table = pictures.write(body.messages)
+        table = shard.add_pictures(body.messages)
         packed = pack(replace(body, messages=tuple(replace(m, images=()) for m in body.messages)))
-    offset = out.tell()
-    out.write(packed)
-    out.write(table)
+    offset = shard.add(packed + table)
     return _row(entry, body, place, _hash(packed), offset, len(packed), metadata_size, len(table))
 
 
@@ -205,8 +204,9 @@ def _row(entry: Entry, body: Body, place: str, *stored: int) -> Row:
     withheld = replied = has_output = False
     opening, pictures = [], []
     for message in body.messages:
-        images += len(message.images)
-        media += count_placeholders(message.text)
+        if "[" in message.text:
+            images += len(message.images)
+            media += count_placeholders(message.text)
         if message.role == "assistant":
             replied = True
             has_output = has_output or bool(
