@@ -34,7 +34,7 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
             messages = read_messages(_turns(result, response))
             if ((response.get("tokenUsage") or {}).get("completionDetails") or {}).get("reasoning"):
                 messages = with_hidden_reasoning(messages)
-            is_graded = bool((result.get("gradingResult") or {}).get("reason") != "No assertions")
+            is_graded = (result.get("gradingResult") or {}).get("reason") != "No assertions"
             yield Entry(
                 Transcript(
                     model=provider(result),
@@ -96,17 +96,12 @@ def comparisons(result: Result) -> Iterator[tuple[str, bool]]:
 
 
 def _turns(result: Result, response: dict[str, Any]) -> list[Turn]:
-    # A simulated user and the red team's strategies hold a conversation of their own.
-    if is_conversation(held := parsed((response.get("metadata") or {}).get("messages"))):
-        turns, output = held, response.get("output")
-        is_told = any(
-            turn.get("role") == "assistant" and as_text(turn.get("content")) in as_text(output)
-            for turn in held
-        )
-        if is_told:
-            return list(turns)
     prompt, output = response.get("prompt") or result["prompt"]["raw"], response.get("output")
+    # A simulated user and the red team's strategies hold a conversation of their own, which the output ends.
+    if is_conversation(held := parsed((response.get("metadata") or {}).get("messages"))):
+        replies = (as_text(turn.get("content")) for turn in held if turn.get("role") == "assistant")
+        if any(reply and reply in as_text(output) for reply in replies):
+            return list(held)
     asked = sent(prompt) if is_conversation(parsed(prompt)) else [{"role": "user", "content": prompt}]
-    return asked + (
-        [{"role": "assistant", "content": output}] if isinstance(output, str) else received(output)
-    )
+    said = [{"role": "assistant", "content": output}] if isinstance(output, str) else received(output)
+    return asked + said

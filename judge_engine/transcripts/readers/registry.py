@@ -1,6 +1,7 @@
 """The formats that can be read. The first reader to recognise a file's content reads it."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from judge_engine.config.reading import ReadSettings
@@ -37,15 +38,11 @@ class Reader(NamedTuple):
     version: int = 1
 
 
-def _unless_mapped(recognise: Recognise) -> Recognise:
+def _unless_mapped(recognise: Recognise, source: Source, settings: ReadSettings) -> bool:
     """A file is read as a table if `columns` says which of its fields hold the conversation."""
-
-    def guarded(source: Source, settings: ReadSettings) -> bool:
-        named = settings.columns.messages, settings.columns.prompt, settings.columns.response
-        is_mapped = any(column and column.partition(".")[0] in source.row for column in named)
-        return not is_mapped and recognise(source, settings)
-
-    return guarded
+    named = settings.columns.messages, settings.columns.prompt, settings.columns.response
+    is_mapped = any(column and column.partition(".")[0] in source.row for column in named)
+    return not is_mapped and recognise(source, settings)
 
 
 READERS = [
@@ -57,14 +54,14 @@ READERS = [
     Reader("swe-agent", swe_agent.recognise, swe_agent.read),
     Reader("mini-swe-agent", mini_swe_agent.recognise, mini_swe_agent.read),
     Reader("atif", atif.recognise, atif.read),
-    Reader("claude-code", _unless_mapped(claude_code.recognise), claude_code.read),
-    Reader("codex", _unless_mapped(codex.recognise), codex.read),
-    Reader("openhands", _unless_mapped(openhands.recognise), openhands.read),
-    Reader("opentelemetry", _unless_mapped(opentelemetry.recognise), opentelemetry.read),
-    Reader("langfuse", _unless_mapped(langfuse.recognise), langfuse.read),
-    Reader("promptfoo", _unless_mapped(promptfoo.recognise), promptfoo.read),
-    Reader("mt-bench", _unless_mapped(mt_bench.recognise), mt_bench.read),
-    Reader("batch", _unless_mapped(batch.recognise), batch.read),
+    Reader("claude-code", partial(_unless_mapped, claude_code.recognise), claude_code.read),
+    Reader("codex", partial(_unless_mapped, codex.recognise), codex.read),
+    Reader("openhands", partial(_unless_mapped, openhands.recognise), openhands.read),
+    Reader("opentelemetry", partial(_unless_mapped, opentelemetry.recognise), opentelemetry.read),
+    Reader("langfuse", partial(_unless_mapped, langfuse.recognise), langfuse.read),
+    Reader("promptfoo", partial(_unless_mapped, promptfoo.recognise), promptfoo.read),
+    Reader("mt-bench", partial(_unless_mapped, mt_bench.recognise), mt_bench.read),
+    Reader("batch", partial(_unless_mapped, batch.recognise), batch.read),
     Reader("table", table.recognise, table.read),
 ]
 BUILT_IN = frozenset(reader.name for reader in READERS)
