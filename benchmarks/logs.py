@@ -32,12 +32,10 @@ def work():
 """
 OURS_S3 = "import s3fs" + OURS
 INSPECT_S3 = """
-from concurrent.futures import ThreadPoolExecutor
 from inspect_ai.log import list_eval_logs, read_eval_log
 def work():
-    with ThreadPoolExecutor({threads}) as pool:
-        logs = list_eval_logs(sys.argv[1])
-        return sum(pool.map(lambda log: len(read_eval_log(log, resolve_attachments=True).samples), logs))
+    logs = list_eval_logs(sys.argv[1])
+    return sum(len(read_eval_log(log, resolve_attachments=True).samples) for log in logs)
 """
 DOWNLOADS = """
 import judge_engine, s3fs
@@ -163,14 +161,9 @@ def in_a_bucket(python: str, endpoint: str, folder: Path, count: int = 1000) -> 
     print(f"{count:,} logs of {log.stat().st_size / 1e3:.0f} KB in S3: {wall:.1f} s ({cpu:.1f} s CPU)")
     downloads, again, *_ = measure(DOWNLOADS, [url], folder)
     print(f"A second describe: {again:.1f} s, {downloads} downloads")
-    for threads in (1, 16):
-        samples, their_wall, their_cpu, *_ = measure(
-            INSPECT_S3.format(threads=threads), [url], folder, python
-        )
-        assert samples == 10 * count
-        print(
-            f"Inspect, {threads} at once: {their_wall / wall:.1f}× the time, {their_cpu / cpu:.1f}× the CPU"
-        )
+    samples, their_wall, their_cpu, *_ = measure(INSPECT_S3, [url], folder, python)
+    assert samples == 10 * count
+    print(f"Inspect takes {their_wall / wall:.1f} times as long, and {their_cpu / cpu:.1f} times the CPU")
 
 
 def main() -> None:
