@@ -107,6 +107,7 @@ class Connection:
         """Read a stream to its end. If it breaks once the reply is whole, the reply is kept."""
         stream, rest, timeout_s = self._api.stream(), b"", self._settings.timeout_s
         now = asyncio.get_running_loop().time
+        cause: Exception = EOFError("its stream ended before the reply did")
         latest = now() + _LONGEST_STREAM * timeout_s
         try:
             async with asyncio.timeout(timeout_s) as timeout:
@@ -117,12 +118,14 @@ class Connection:
                         timeout.reschedule(min(latest, now() + (_LINGER_S if stream.over else timeout_s)))
             # The last event may lack its blank line.
             stream.extend(map(self.redact, split(rest + b"\n\n")[0]))
-        except (*FAILURES, ValueError) as error:
-            if not stream.whole:
-                raise self._lost(error) from None
-        if not stream.whole:
-            raise self._lost(EOFError("its stream ended before the reply did"))
-        return stream
+        except (self._sdk.APIConnectionError, *FAILURES, ValueError) as error:
+            cause = error
+        if stream.whole:
+            return stream
+        broken = self._lost(cause)
+        if broken.kind == "connection":
+            broken.kind = "provider_error"  # The call was taken up, so unlike a reset it was surely billed.
+        raise broken
 
     async def ask(self, url: str, read: Callable[[Any], int | None]) -> int | None:
         """A number from a server's description of itself, or None if it gives none in this shape."""

@@ -29,7 +29,7 @@ _SHORT_CALL_TOKENS = 256
 """Fewer than any context, so there is no need to ask for it."""
 _QUIRKS = {
     "no_stream": re.compile(r"\bstream(ing|_options)?\b|InvokeModelWithResponseStream", re.IGNORECASE),
-    "newer_cap": re.compile(r"max_tokens\b.*\bmax_completion_tokens"),
+    "newer_cap": re.compile(r"\b[Uu]se \W?max_completion_tokens"),
 }
 """What some servers need done otherwise, by the words in which they turn a call down."""
 

@@ -180,7 +180,9 @@ def dummy_aws(monkeypatch, tmp_path):
 
 async def test_bedrock_signs_with_the_clouds_credentials(serve, ask, as_vendor, dummy_aws):
     as_vendor("bedrock", server := serve())
-    await ask(None, provider="bedrock", **CLOUDS["bedrock"])
+    await ask(None, provider="bedrock", model="arn:aws:bedrock:r:1:profile/m", **CLOUDS["bedrock"])
+    # The signature covers the path as the SDK spells it.
+    assert server.requests[0].path.startswith("/model/arn:aws:bedrock:r:1:profile%2Fm/")
     assert server.requests[0].headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=DUMMY/")
 
 

@@ -3,6 +3,7 @@ from base64 import b64decode
 
 import msgspec
 import pytest
+from aiohttp import test_utils, web
 from anthropic.types import MessageCreateParams
 from openai.types.chat import CompletionCreateParams
 from openai.types.responses import ResponseCreateParams
@@ -252,6 +253,25 @@ async def test_a_server_that_tells_its_context_is_held_to_it(serve, ask, wire):
     server = serve(context_tokens=1000, truncate=True, tells_context=True, reply=lambda _: "a" * 400)
     stops = [(await ask(server, "a" * 4 * tokens, **wire)).stop for tokens in (900, 901, 1100)]
     assert stops == ["complete", "truncated_input", "truncated_input"]
+
+
+@pytest.mark.parametrize(
+    ("path", "told"),
+    [
+        ("/v1/models", {"data": [{"id": "other", "max_model_len": 9}, {"id": "m", "max_model_len": 1000}]}),
+        ("/props", {"default_generation_settings": {"n_ctx": 1000}}),
+        ("/api/ps", {"models": [{"name": "m:latest", "context_length": 1000}]}),
+    ],
+)
+async def test_each_server_is_asked_for_its_context_in_its_own_way(ask, path, told):
+    async def respond(request):
+        reply = chat(usage={"prompt_tokens": 1000, "completion_tokens": 5})
+        return web.json_response(reply if request.method == "POST" else told if request.path == path else [])
+
+    app = web.Application()
+    app.router.add_route("*", "/{_:.*}", respond)
+    async with test_utils.TestServer(app, host="127.0.0.1") as server:
+        assert (await ask(None, base_url=str(server.make_url("/v1")))).stop == "truncated_input"
 
 
 async def test_missing_usage_is_estimated_from_all_that_came(serve, ask, wire):

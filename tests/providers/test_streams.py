@@ -54,7 +54,8 @@ async def test_a_long_reply_outlasts_an_idle_limit_and_the_timeout(serve, ask, w
 async def test_a_stream_that_breaks_off_is_no_reply_and_may_be_billed(serve, ask, settings):
     with pytest.raises(ProviderError) as caught:
         await ask(serve(break_rate=1, reply=lambda _: "SCORE: 1\n" * 20), **settings)
-    assert (caught.value.action, caught.value.maybe_billed) == ("retry", True)
+    error = caught.value
+    assert (error.action, error.kind, error.maybe_billed) == ("retry", "provider_error", True)
 
 
 @pytest.mark.parametrize(
