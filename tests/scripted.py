@@ -77,7 +77,7 @@ class Scripted:
     def __init__(self, script=None, *, identity="x", price=(1.0, 4.0), latency=0.0, cap=100, output=20):
         self.script, self.identity, self.price, self.latency = script, identity, price, latency
         self.max_output_tokens, self.output = cap, output
-        self.sent, self.marked = [], []
+        self.sent, self.marked, self.caps = [], [], []
         self.billed = self.entered = self.in_flight = self.peak = 0
         self.quota = None
 
@@ -104,6 +104,7 @@ class Scripted:
         name = request.text.strip()
         self.sent.append(name)
         self.marked.append(request.shared_chars)
+        self.caps.append(request.max_output_tokens or self.max_output_tokens)
         changes = self.script(name) if self.script else None
         changes = (await changes if inspect.isawaitable(changes) else changes) or {}
         usage = changes.get("usage", Usage(len(request.text) // 4, output=self.output))

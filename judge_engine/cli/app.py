@@ -1,5 +1,6 @@
 """The `judge-engine` command. Each command imports what it needs when it runs, so `--help` stays quick."""
 
+import logging
 import sys
 from io import TextIOWrapper
 
@@ -15,7 +16,7 @@ from judge_engine.cli.run import demo, plan, run
 from judge_engine.cli.saturation import saturation
 from judge_engine.cli.show import report, show
 from judge_engine.cli.simulate import simulate
-from judge_engine.cli.terminal import plain
+from judge_engine.cli.terminal import plain, tell
 from judge_engine.errors import InputError, JudgeEngineError
 
 app = typer.Typer(
@@ -40,7 +41,15 @@ app.add_typer(cache, name="cache")
 app.command()(simulate)
 
 
+class _Telling(logging.Handler):
+    """Shows a warning as it happens, such as a pause. It may quote a server."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"warning: {record.getMessage()}")
+
+
 def main() -> None:
+    logging.getLogger("judge_engine").addHandler(_Telling(logging.WARNING))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -23,8 +23,11 @@ def stats(place: Cache, as_json: Annotated[bool, typer.Option("--json", help="Pr
         return
     print_table(
         f"{found.replies:,} replies, {found.open_batches:,} open batches",
-        ["judge", "model", "replies", "MB", "dollars"],
-        [(each.judge, each.model, each.replies, each.bytes / 1e6, each.cost_usd) for each in found.judges],
+        ["judge", "model", "replies", "MB", "dollars", "of which estimated"],
+        [
+            (each.judge, each.model, each.replies, each.bytes / 1e6, each.cost_usd, each.estimated_usd)
+            for each in found.judges
+        ],
     )
 
 
@@ -46,6 +49,12 @@ def prune(
     judge: Annotated[str | None, typer.Option(help="Replies of this judge, as `stats` names it.")] = None,
     model: Annotated[str | None, typer.Option(help="Replies from this model, as `stats` names it.")] = None,
     older_than: Annotated[float | None, typer.Option(metavar="DAYS", help="Replies stored earlier.")] = None,
+    failure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="Failures: cut_off, refused, truncated_input, provider_error or any."
+        ),
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every reply.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
     open_batches: Annotated[
@@ -54,11 +63,17 @@ def prune(
 ) -> None:
     """Delete the replies that meet every condition given. They are paid for again if needed."""
     if open_batches:
-        if everything or dry_run or (judge, model, older_than) != (None, None, None):
+        if everything or dry_run or {judge, model, older_than, failure} != {None}:
             raise InputError("--open-batches takes no other option. `cache stats` counts them.")
         say(f"Gave up {judge_engine.forget_batches(place):,} batches.")
         return
     count = judge_engine.prune_cache(
-        place, judge=judge, model=model, older_than_days=older_than, everything=everything, dry_run=dry_run
+        place,
+        judge=judge,
+        model=model,
+        older_than_days=older_than,
+        failure=failure,
+        everything=everything,
+        dry_run=dry_run,
     )
     say(f"{'Would delete' if dry_run else 'Deleted'} {count:,} replies.")

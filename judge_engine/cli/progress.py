@@ -9,8 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemaini
 from rich.progress import Progress as Bar
 
 from judge_engine import Progress
-from judge_engine.cli.results import dollars, duration
+from judge_engine.cli.results import duration
 from judge_engine.cli.terminal import tell
+from judge_engine.reporting.wording import partly_estimated
 
 _LINE_EVERY_S = 30
 
@@ -27,7 +28,8 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
 
         def update(progress: Progress) -> None:
             nonlocal last_line
-            words = f"{progress.calls:,} calls, {progress.cached:,} cached, {dollars(progress.cost_usd)}"
+            cost = partly_estimated(progress.cost_usd, progress.estimated_usd)
+            words = f"{progress.calls:,} calls, {progress.cached:,} cached, {cost}"
             bar.update(task, completed=progress.done, total=progress.total, description=words, refresh=True)
             if bar.disable and monotonic() - last_line > _LINE_EVERY_S:
                 last_line = monotonic()

@@ -13,7 +13,7 @@ from judge_engine.reporting.notices import cost_label, notices
 from judge_engine.reporting.predictions import capability_format, in_order
 from judge_engine.reporting.report import opening
 from judge_engine.reporting.scores import answering
-from judge_engine.reporting.wording import charted, listed
+from judge_engine.reporting.wording import charted, listed, partly_estimated
 from judge_engine.reporting.wording import dollars as dollars
 from judge_engine.runs.schema import FULL, JUDGMENTS, REPORT
 
@@ -141,10 +141,11 @@ def _print_summary(run: Run) -> None:
     failed = ", ".join(f"{kind} ({count:,})" for kind, count in summary.failed.items())
     usable = f"{summary.status}: {summary.judged:,} usable judgments of {summary.planned:,}."
     say(f"{usable} Failed: {failed}." if failed else usable)
-    cost = cost_label(run.manifest)
+    cost, now = cost_label(run.manifest), partly_estimated(summary.cost_usd, summary.estimated_usd)
+    total = partly_estimated(summary.total_cost_usd, summary.total_estimated_usd)
     say(
-        f"Calls: {summary.calls:,}. Cache hits: {summary.cached:,}. {cost}: {dollars(summary.cost_usd)} now, "
-        f"{dollars(summary.total_cost_usd)} for this folder."
+        f"Calls: {summary.calls:,}. Cache hits: {summary.cached:,}. "
+        f"{cost}: {now} now, {total} for this folder."
     )
     for reason in summary.reasons:
         tell(reason)

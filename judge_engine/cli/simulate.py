@@ -12,6 +12,10 @@ from judge_engine.simulation.faults import FaultName
 def simulate(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
     latency_s: Annotated[float, Option(min=0, help="Seconds before each reply.")] = 0.0,
+    latency_spread: Annotated[float, Option(min=0, help="The deviation of its logarithm.")] = 0.0,
+    slots: Annotated[
+        int | None, Option(min=1, help="Serve so many calls at once, and queue the rest.")
+    ] = None,
     requests_per_minute: Annotated[float | None, Option(min=1, help="Past this, answer 429.")] = None,
     tokens_per_minute: Annotated[float | None, Option(min=1, help="Past this, answer 429.")] = None,
     burst_s: Annotated[float, Option(min=0, help="Seconds' worth of each limit usable at once.")] = 60.0,
@@ -25,8 +29,15 @@ def simulate(
     reports_usage: Annotated[bool, Option(help="Give token counts with each reply.")] = True,
     fault_rate: Annotated[float, Option(min=0, max=1, help="The share of calls that get the fault.")] = 0.0,
     fault: Annotated[FaultName, Option(help="Which server's error those calls get.")] = "server-error",
+    billed_fault_rate: Annotated[float, Option(min=0, max=1, help="The share billed for an error.")] = 0.0,
+    outage_s: Annotated[float, Option(min=0, help="Answer every call with a 502 for so long.")] = 0.0,
+    outage_resets: Annotated[bool, Option(help="In the outage, close connections instead.")] = False,
+    faults_after: Annotated[int, Option(min=0, help="The replies before faults or the outage begin.")] = 0,
+    thinking_tokens: Annotated[int, Option(min=0, help="The median reasoning before a reply.")] = 0,
+    highest_cap: Annotated[int | None, Option(min=1, help="Refuse an output cap above this.")] = None,
     only_reasons: Annotated[bool, Option(help="Spend the whole output cap and return no text.")] = False,
     model_changes_after: Annotated[int | None, Option(min=0, help="Then answer as another model.")] = None,
+    snapshots: Annotated[int, Option(min=1, help="Answer as any of so many models.")] = 1,
     batch_s: Annotated[float, Option(min=0, help="Seconds until a batch ends.")] = 0.0,
     batch_expires_after: Annotated[int | None, Option(min=0, help="Requests answered per batch.")] = None,
     seed: Annotated[int, Option(help="Decides which calls fail.")] = 0,

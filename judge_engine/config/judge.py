@@ -18,6 +18,9 @@ from pydantic import (
 
 from judge_engine.config.effects import Affects, Table
 
+USUAL_CAP = 4096
+"""The tokens that a prompt leaves for the reply, unless `max_output_tokens` is set."""
+
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{,23}")
 _SECRET_NAME = re.compile(r"(?:^|[-_])(?:(?:api)?key|token|secret|password|auth|authorization|cookie)$", re.I)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -78,14 +81,16 @@ class JudgeSettings(Table):
     """The limit on requests. Learned from headers and 429s when left out."""
     tokens_per_minute: Annotated[PositiveFloat | None, Affects.SPEED] = None
     """The limit on tokens. Learned from headers and 429s when left out."""
-    concurrency: Annotated[PositiveInt, Affects.SPEED] = 64
-    """A ceiling on calls sent and not yet stored."""
+    concurrency: Annotated[PositiveInt | None, Affects.SPEED] = None
+    """The calls in flight. When left out, it follows the limits, the server's speed and the budget."""
     max_attempts: Annotated[PositiveInt, Affects.SPEED] = 10
     """Tries of one call before a passing fault counts as a failure."""
     batch: Annotated[bool, Affects.SPEED] = False
     """Use the provider's batch API, at half the price."""
-    max_output_tokens: Annotated[PositiveInt, Affects.REPLY] = 4096
-    """The cap on one reply, reasoning included."""
+    max_output_tokens: Annotated[PositiveInt | None, Affects.SPEED] = None
+    """The cap on one reply, reasoning included. When left out, from 4,096 to 32,000, as replies need."""
+    accepted_models: Annotated[tuple[str, ...], Affects.EXTENT] = ()
+    """The answering models that count as this judge, behind a gateway. When left out, only the first seen."""
     context_tokens: Annotated[PositiveInt | None, Affects.PROMPT] = None
     """The most tokens in prompt and reply together. From the genai-prices package when left out."""
     price: Annotated[Price | None, Affects.SPEED] = None
@@ -112,6 +117,10 @@ class JudgeSettings(Table):
     """The region of Bedrock or Vertex."""
     project: Annotated[str | None, Affects.REPLY] = None
     """The Google Cloud project of Vertex."""
+
+    @property
+    def reply_room(self) -> int:
+        return self.max_output_tokens or USUAL_CAP
 
     @model_validator(mode="before")
     @classmethod
@@ -182,9 +191,9 @@ class JudgeSettings(Table):
                 )
         if self.api != "chat" and self.provider in ("anthropic", "bedrock", "vertex"):
             raise ValueError(f"Provider {self.provider!r} has only the Messages API. Remove `api`.")
-        if self.api != "embeddings" and self.max_output_tokens >= (self.context_tokens or float("inf")):
+        if self.api != "embeddings" and self.reply_room >= (self.context_tokens or float("inf")):
             raise ValueError(
-                f"`max_output_tokens` ({self.max_output_tokens}) leaves no room for a prompt in "
+                f"`max_output_tokens` ({self.reply_room}) leaves no room for a prompt in "
                 f"`context_tokens` ({self.context_tokens}). Lower it."
             )
         return self

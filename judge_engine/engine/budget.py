@@ -87,13 +87,6 @@ class Budget:
         self._elsewhere = max(0.0, gained - estimated) + self._elsewhere_estimated
         self._show()
 
-    def note_cut(self, reply_key: str) -> None:
-        """Remember, as an empty account, that this request failed under a lowered output cap."""
-        self.ledger.post({f"cut-{reply_key}": 0.0})
-
-    def was_cut(self, reply_key: str) -> bool:
-        return self.ledger.balance(f"cut-{reply_key}") is not None
-
     def reconcile(self) -> bool:
         """Bring the ledger to the exact figure. Returns whether replies to come may still free money."""
         busy = self._holds > 0
@@ -139,10 +132,11 @@ class Forecast:
     settled: int = 0
     settled_size: int = 0
     spent_usd: float = 0.0
+    lost_usd: float = 0.0
 
     def lose(self) -> None:
         """Count an attempt that may have been billed as a usual call. Its worst case would be no guide."""
-        self.spent_usd += (self.estimate.cost_usd or 0.0) / max(1, self.estimate.calls)
+        self.lost_usd += (self.estimate.cost_usd or 0.0) / max(1, self.estimate.calls)
 
     @property
     def fraction(self) -> float:
@@ -154,10 +148,10 @@ class Forecast:
         """The final cost, extrapolated once enough calls have settled.
 
         Progress is the larger of the shares of calls and of text, so a few long calls at the start
-        do not pass for a dear judge.
+        do not pass for a dear judge. Losses come in bursts, so they are not extrapolated.
         """
         estimate = self.estimate
         if self.settled < FEWEST_REPLIES:  # Nor sooner than a useless judge would be named as such.
-            return max(self.spent_usd, estimate.cost_usd or 0.0)
+            return max(self.spent_usd + self.lost_usd, estimate.cost_usd or 0.0)
         share = max(self.settled / max(1, estimate.calls), self.settled_size / (estimate.size or inf))
-        return self.spent_usd / min(1.0, share)
+        return self.spent_usd / min(1.0, share) + self.lost_usd

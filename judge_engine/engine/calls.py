@@ -1,7 +1,7 @@
 """What the engine is asked to do, and what comes of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -42,6 +42,17 @@ class Judge:
     name: str
     provider: Provider
     settings: JudgeSettings
+    earlier_caps: set[int] = field(default_factory=set)
+    """Output caps that a run folder recorded for this judge. Release 0.1.0 stored its replies under them."""
+
+    @property
+    def highest_cap(self) -> int:
+        return getattr(self.provider, "highest_cap", self.provider.max_output_tokens)
+
+    def charge(self, usage: Usage, cap: int) -> int:
+        """What a call takes from the token quota. Only a provider with a `highest_cap` is told the cap."""
+        charge: Callable[..., int] = self.provider.charge
+        return charge(usage, cap) if cap > self.provider.max_output_tokens else charge(usage)
 
     @property
     def prompt_room(self) -> int | None:
@@ -65,7 +76,7 @@ class Outcome(Struct, frozen=True, gc=False):
     calls: int
     """The billed replies that this run got for it; 1 if it was sent and got none, 0 if it was not sent."""
     final: bool = True
-    """False when no reply came and a later run, which will send it again, may get one."""
+    """False after a passing fault. A later run will send the call again, and may get a verdict."""
     model: str = ""
     """The model that gave the last reply."""
     batch: bool = False
@@ -93,12 +104,18 @@ class Estimate:
     """Bytes of text to send."""
     waiting: int = 0
     """Calls in a batch that is submitted and not yet collected."""
-    usages: tuple[tuple[int, Usage], ...] = ()
-    """The bytes of some calls, each with what its stored reply used."""
+    usages: tuple[tuple[int, int, Usage], ...] = ()
+    """The bytes of some calls, each with the output cap of its stored reply and what that used."""
     model: str = ""
     """The model that gave the first stored reply."""
     has_verdict: bool = False
     """Whether any stored reply is usable."""
+    asked_again: Mapping[str, int] = field(default_factory=dict)
+    """Of the calls to send, how many have a stored failure of each kind that asking again may mend."""
+    truncated: int = 0
+    """Cached calls whose prompt the server cut. They are sent again if it tells of a larger context."""
+    thinking_usd: float | None = None
+    """The cost if the judge turns out to think, where neither its name nor a stored reply tells."""
 
     @property
     def total(self) -> int:

@@ -7,7 +7,8 @@ from statistics import fmean, pstdev
 
 from judge_engine.engine.calls import Estimate, Judge
 from judge_engine.engine.estimates import KEPT_USAGES, size_band
-from judge_engine.engine.replies import CallState, input_tokens
+from judge_engine.engine.health import FEWEST_REPLIES
+from judge_engine.engine.state import CallState, input_tokens
 from judge_engine.providers.records import Reply, Usage
 
 _FRAMING_TOKENS = 32
@@ -20,56 +21,69 @@ class Ceiling:
 
     def __init__(self, judge: Judge) -> None:
         self._provider, self._batch = judge.provider, judge.settings.batch
-        self._usd: dict[tuple[int, int | None, bool], float] = {}
+        self._usd: dict[tuple[int, int, bool], float] = {}
         self._outputs: deque[int] = deque(maxlen=KEPT_USAGES)
-        self._guessed_output = 0.0
+        self._guessed_output = self._tokens_per_byte = 0.0
         self._overrun = 1.0
         self._added_tokens = _FRAMING_TOKENS
+        self._has_guessed_usage = False
 
     def expect(self, estimate: Estimate) -> None:
         """Learn from stored replies, at today's prices, so that a resume does not have to pay to learn."""
         self._guessed_output = estimate.output_tokens / max(1, estimate.calls)
-        for size, usage in estimate.usages:
+        for size, cap, usage in estimate.usages:
             self._note(size, usage)
-            self._cover(self._provider.cost(usage, batch=self._batch), self._worst(size, None, marked=False))
+            self._cover(self._provider.cost(usage, batch=self._batch), self._worst(size, cap, marked=False))
 
     def learn(self, state: CallState, reply: Reply) -> None:
+        self._has_guessed_usage |= reply.estimated
         self._note(state.call.size, reply.usage)
         self._cover(reply.cost_usd, self.usd(state, state.cap))
 
-    def usd(self, state: CallState, cap: int | None) -> float:
+    def usd(self, state: CallState, cap: int) -> float:
         return self._worst(state.call.size, cap, state.shared is not None)
+
+    def lost_usd(self, state: CallState) -> float:
+        """What to count for a call whose connection broke.
+
+        An outage breaks hundreds at once, and their worst cases would swallow the budget. So once replies
+        are known, each counts with the densest prompt seen and twice the longest recent reply.
+        """
+        if len(self._outputs) < FEWEST_REPLIES or self._has_guessed_usage:
+            return self.usd(state, state.cap)
+        size = ceil(state.call.size * min(1.0, self._tokens_per_byte))
+        return self._worst(size, min(state.cap, 2 * max(self._outputs)), state.shared is not None)
 
     def affordable_cap(self, state: CallState, usd: float) -> int | None:
         """The highest cap that costs less than `usd`, if even a long reply would fit in it.
 
-        A reply that ends by itself under a lower cap is as good as any, so it is stored under the same key.
-        One that does not is lost. Twice the estimate's guess stands in until replies are known.
+        Twice the estimate's guess stands in until replies are known.
         """
         outputs = self._outputs or [0]
         guess = 2 * self._guessed_output * (1 - len(self._outputs) / _GUESSED_REPLIES)
         mean = fmean(outputs)
-        least = ceil(max(_LOWEST_CAP, guess, 1.5 * mean, mean + 2 * pstdev(outputs)))
-        caps = range(least, self._provider.max_output_tokens)
+        least = ceil(max(_LOWEST_CAP, guess, 1.5 * mean, mean + 2 * pstdev(outputs), 2 * state.cut_at))
+        caps = range(least, state.cap)
         fitting = bisect_left(caps, usd, key=lambda cap: self.usd(state, cap))
         return caps[fitting - 1] if fitting else None
 
-    def _worst(self, size: int, cap: int | None, marked: bool) -> float:
+    def _worst(self, size: int, cap: int, marked: bool) -> float:
         """Every byte a token, at the dearest price that applies, and a reply as long as the cap."""
         size = size_band(size + self._added_tokens)
         if (usd := self._usd.get((size, cap, marked))) is None:
             provider = self._provider
-            tokens, output = min(size, provider.context_tokens or size), cap or provider.max_output_tokens
-            usages = [Usage(tokens, output=output), Usage(cache_write=tokens * marked, output=output)]
+            tokens = min(size, provider.context_tokens or size)
+            usages = [Usage(tokens, output=cap), Usage(cache_write=tokens * marked, output=cap)]
             usd = max(provider.cost(usage, batch=self._batch) or 0.0 for usage in usages)
             self._usd[size, cap, marked] = usd
         return usd * self._overrun
 
     def _note(self, size: int, usage: Usage) -> None:
+        tokens = input_tokens(usage)
         self._outputs.append(usage.output)
+        self._tokens_per_byte = max(self._tokens_per_byte, tokens / max(1, size))
         # The room left by a short reply would hide added tokens, until a lowered cap takes that room away.
-        if (added := input_tokens(usage) - size) > self._added_tokens:
-            self._added_tokens = added
+        self._added_tokens = max(self._added_tokens, tokens - size)
 
     def _cover(self, cost_usd: float | None, worst_usd: float) -> None:
         if cost_usd and cost_usd > worst_usd > 0:

@@ -1,13 +1,22 @@
 """One engine's claims. The store keeps other processes off a call; this keeps its own tasks off it."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Set
 
+from judge_engine.engine.clock import Clock
 from judge_engine.engine.store import Store
+
+_log = logging.getLogger(__name__)
+
+_SILENT_WAIT_S = 5.0
 
 
 class Claims:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._now = store, clock.now
+        self._asked_at = -_SILENT_WAIT_S
+        self._holders: set[str] = set()
+        self._named: set[str] = set()
         self._held: set[str] = set()
         self._dropped: set[str] = set()
 
@@ -16,6 +25,8 @@ class Claims:
         self.flush()
         wanted = list(set(keys) - self._held)
         granted = set(self._store.claim(wanted)) if wanted else set()
+        if len(granted) < len(wanted):
+            self._name_holders(set(wanted) - granted)
         self._held |= granted
         return granted
 
@@ -29,3 +40,16 @@ class Claims:
         if self._dropped:
             self._store.release(self._dropped)
             self._dropped.clear()
+
+    def _name_holders(self, denied: Set[str]) -> None:
+        """Say once who is waited for, if it is the same process at two looks in a row."""
+        if self._now() < self._asked_at + _SILENT_WAIT_S:
+            return
+        before, self._holders, self._asked_at = self._holders, self._store.holders(list(denied)), self._now()
+        for holder in sorted((before & self._holders) - self._named):
+            self._named.add(holder)
+            _log.warning(
+                "Waiting for %s, which shares this cache and has taken some of the same calls. "
+                "If it is suspended, resume or end it.",
+                holder,
+            )

@@ -19,7 +19,7 @@ from judge_engine.engine.limiter import Limiter, LocalLimiter
 from judge_engine.engine.store import SharedLedger, UnavailableError, this_process
 from judge_engine.errors import InputError, JudgeEngineError
 
-_LOCKED_S = 5
+_LOCKED_S, _LOCKED_AT_OPENING_S = 1, 60
 _SETTINGS = diskcache.DEFAULT_SETTINGS | {
     "eviction_policy": "none",
     "cull_limit": 0,
@@ -62,7 +62,7 @@ class DiskTable:
             raise InputError(f"The path {folder} names an environment variable. Give `cache` without a $.")
         with self._reporting():
             _make_folder(folder)
-            with closing(sqlite3.connect(folder / DBNAME, timeout=_LOCKED_S)) as db:
+            with closing(sqlite3.connect(folder / DBNAME, timeout=_LOCKED_AT_OPENING_S)) as db:
                 _share(folder / DBNAME)
                 query = "SELECT user_version FROM pragma_user_version, sqlite_master LIMIT 1"
                 for (found,) in db.execute(query).fetchall():

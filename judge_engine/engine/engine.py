@@ -5,7 +5,7 @@ In a round, each judge has a `CallQueue`, which answers what it can from the sto
 """
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -15,25 +15,31 @@ import anyio
 from anyio.abc import TaskGroup
 
 from judge_engine.engine.backends import open_store
+from judge_engine.engine.breaker import Breaker
 from judge_engine.engine.budget import Budget
 from judge_engine.engine.calls import Call, Estimate, Halt, Judge, Outcome, Tally
+from judge_engine.engine.caps import Caps
 from judge_engine.engine.ceiling import Ceiling
 from judge_engine.engine.claims import Claims
 from judge_engine.engine.clock import SYSTEM_CLOCK, Clock
 from judge_engine.engine.estimates import estimate, is_priced
 from judge_engine.engine.executors import Executor
-from judge_engine.engine.executors.batch import BatchExecutor, Collector
+from judge_engine.engine.executors.batch import BatchExecutor
+from judge_engine.engine.executors.collector import Collector
 from judge_engine.engine.executors.live import LiveExecutor
+from judge_engine.engine.health import Health
+from judge_engine.engine.journal import Journal
 from judge_engine.engine.ledger import LocalLedger
 from judge_engine.engine.limiter import Limiter
 from judge_engine.engine.pacing import Pacer
 from judge_engine.engine.queue import CallQueue
-from judge_engine.engine.replies import judge_id, next_states, replay, reply_key
-from judge_engine.engine.scheduler import Experience, Round, Scheduler
+from judge_engine.engine.replies import Replies
+from judge_engine.engine.scheduler import Experience, RoundContext, Scheduler
+from judge_engine.engine.state import reply_key
 from judge_engine.engine.store import UnavailableError, insistently
-from judge_engine.engine.waiting import HaltedError
+from judge_engine.engine.window import Window
 from judge_engine.errors import InputError, JudgeEngineError
-from judge_engine.providers.records import Batches, ProviderError
+from judge_engine.providers.records import Batches
 
 C = TypeVar("C", bound=Call)
 
@@ -65,7 +71,7 @@ class Engine:
             raise InputError(f"`budget_usd` is {budget_usd}. Give zero or more dollars.")
         self.tally = Tally()
         self._remote, self._clock = remote, clock
-        self._experience: dict[tuple[str, str], Experience] = {}
+        self._experience: dict[Judge, Experience] = {}
         self._limiters: dict[str, Limiter] = {}
         with ExitStack() as opened:
             # One of many workers may start while the server restarts; a person wants to hear at once.
@@ -78,7 +84,7 @@ class Engine:
             )
             self._budget = insistently(Budget, book, budget_usd, self.tally)
             self._opened = opened.pop_all()
-        self._claims = Claims(store)
+        self._claims = Claims(store, clock)
 
     def __enter__(self) -> Self:
         return self
@@ -88,13 +94,15 @@ class Engine:
 
     def estimate(self, judge: Judge, calls: Iterable[Call]) -> Estimate:
         """What these calls would take. Nothing is sent, and no key is needed."""
-        return estimate(self._store, judge, calls, self._experience_of(judge).sample, self._clock)
+        known = self._experience_of(judge)
+        journal = Journal(self._store.batches, known.replies)
+        return estimate(judge, calls, known.replies, journal, known.sample, self._clock)
 
     def stored(self, judge: Judge, calls: Iterable[C]) -> Iterator[tuple[C, Outcome | None]]:
         """Each call with the outcome that its stored replies give it, if they do. Nothing is sent."""
-        source = iter(calls)
-        while states := next_states(judge_id(judge), source):
-            insistently(replay, self._store.replies, states)
+        source, replies = iter(calls), self._experience_of(judge).replies
+        while states := replies.next_states(source):
+            insistently(replies.replay, states)
             yield from ((cast(C, state.call), state.outcome() if state.done else None) for state in states)
 
     def unanswered(self, keys: Sequence[str]) -> list[str]:
@@ -113,7 +121,9 @@ class Engine:
 
         With `detach`, batches are submitted and not waited for; a later run collects them.
         """
-        round_ = Round(self._store, self._claims, self._budget, self.tally, self._clock, on_outcome, detach)
+        round_ = RoundContext(
+            self._store, self._claims, self._budget, self.tally, self._clock, on_outcome, detach
+        )
         queues = []
         for judge, calls, expected in work:
             self._check(judge)
@@ -146,7 +156,9 @@ class Engine:
             raise round_.error
         return [halt for queue in queues if (halt := queue.halt)]
 
-    async def _run_judges(self, round_: Round, queues: list[CallQueue], grace: anyio.CancelScope) -> None:
+    async def _run_judges(
+        self, round_: RoundContext, queues: list[CallQueue], grace: anyio.CancelScope
+    ) -> None:
         try:
             with grace:
                 async with anyio.create_task_group() as books:
@@ -164,11 +176,13 @@ class Engine:
         async with anyio.create_task_group() as background:
             executor = await self._executor(scheduler, queue, background)
             scheduler.handling_batches = False
-            await _guarded(scheduler, executor.execute)
+            with scheduler.guarded():
+                await executor.execute()
             scheduler.stalled = True
             if scheduler.halted:
                 queue.release()
-                await _guarded(scheduler, queue.deliver_stored)
+                with scheduler.guarded():
+                    await queue.deliver_stored()
             scheduler.halt("stopped", "")  # Wakes the collector. With nothing unfinished, it is not reported.
 
     async def _executor(self, scheduler: Scheduler, queue: CallQueue, background: TaskGroup) -> Executor:
@@ -177,13 +191,14 @@ class Engine:
         # Even a live judge may have batches out, from before its setting was changed.
         if (api := _batches(scheduler.judge)) is not None:
             collector = Collector(scheduler, queue, api)
-            await _guarded(scheduler, collector.collect)
-            background.start_soon(_guarded, scheduler, collector.watch)
+            with scheduler.guarded():
+                await collector.collect()
+            background.start_soon(collector.watch)
             if scheduler.judge.settings.batch:
                 return BatchExecutor(scheduler, queue, api)
         return LiveExecutor(scheduler, queue)
 
-    async def _keep_books(self, round_: Round) -> None:
+    async def _keep_books(self, round_: RoundContext) -> None:
         """Return what the ledger holds ahead, and show that its reservations are alive."""
         while True:
             await anyio.sleep(1.0)
@@ -210,31 +225,25 @@ class Engine:
             self.tally.cost_usd = self.tally.total_cost_usd = None
 
     def _experience_of(self, judge: Judge) -> Experience:
-        key = judge.name, judge.provider.identity
-        if key not in self._experience:
+        if judge not in self._experience:
             if (quota := _quota_name(judge)) not in self._limiters:
                 self._limiters[quota] = self._store.limiter(quota, self._clock)
-            pacer = Pacer(judge, self._limiters[quota], self._clock)
-            self._experience[key] = Experience(pacer, Ceiling(judge))
-        return self._experience[key]
+            self._experience[judge] = Experience(
+                pacer=Pacer(judge, self._limiters[quota], self._clock),
+                window=Window(judge.settings, self._clock),
+                breaker=Breaker(judge.name, self._clock),
+                caps=(caps := Caps(judge)),
+                ceiling=Ceiling(judge),
+                health=Health(judge.settings.accepted_models),
+                replies=insistently(Replies, self._store.replies, judge, caps),
+            )
+        return self._experience[judge]
 
 
-def _grace_s(round_: Round) -> float:
+def _grace_s(round_: RoundContext) -> float:
     """A call that takes three times as long as any of its judge's so far is taken to hang."""
     usual = [3 * scheduler.slowest_s or GRACE_S for scheduler in round_.schedulers]
     return min(GRACE_S, max([_SHORTEST_GRACE_S, *usual]))
-
-
-async def _guarded(scheduler: Scheduler, step: Callable[[], Awaitable[None]]) -> None:
-    """Turn a failure into a halt, so that no task is cancelled while a paid reply is on its way."""
-    try:
-        await step()
-    except HaltedError:
-        pass
-    except ProviderError as error:
-        scheduler.halt("stopped", str(error))
-    except Exception as error:
-        scheduler.round.abort(error)
 
 
 def _batches(judge: Judge) -> Batches | None:

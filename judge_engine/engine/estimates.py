@@ -1,6 +1,6 @@
 """What calls would cost, learned from the replies that are already stored."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,11 +8,15 @@ from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.clock import Clock
 from judge_engine.engine.journal import Journal
 from judge_engine.engine.prefixes import Prefixes
-from judge_engine.engine.replies import CallState, input_tokens, judge_id, next_states, replay
-from judge_engine.engine.store import Store, insistently
+from judge_engine.engine.replies import Replies
+from judge_engine.engine.state import CallState, call_id, input_tokens
+from judge_engine.engine.store import insistently
+from judge_engine.engine.window import MOST_IN_FLIGHT
 from judge_engine.providers.records import Reply, Usage
 
 _PLAIN_REPLY_TOKENS = 600
+_THINKING_REPLY_TOKENS = 4000
+_USUAL_IN_FLIGHT = 64
 KEPT_USAGES = 200
 
 
@@ -27,13 +31,14 @@ class Sample:
     output: int = 0
     latency_ms: int = 0
 
-    def add(self, state: CallState) -> None:
+    def add(self, state: CallState, output: int = 0) -> None:
+        """`output` takes the place of the tokens that the call used."""
         if state.last is not None and (tokens := input_tokens(state.usage)):
             self.calls += 1
             self.asks += state.asks
             self.size += state.call.size
             self.input += tokens
-            self.output += state.usage.output
+            self.output += output or state.usage.output
             self.latency_ms += state.last.latency_ms * state.asks
 
 
@@ -46,6 +51,9 @@ class _Band:
     tokens: int = 0
     read: int = 0
     written: int = 0
+    cut_off: int = 0
+    cut_off_output: int = 0
+    """The tokens that those calls are likely to use under a higher cap."""
 
 
 def size_band(size: int) -> int:
@@ -54,62 +62,82 @@ def size_band(size: int) -> int:
     return -(-size >> shift) << shift
 
 
-def estimate(store: Store, judge: Judge, calls: Iterable[Call], earlier: Sample, clock: Clock) -> Estimate:
+def estimate(
+    judge: Judge, calls: Iterable[Call], replies: Replies, journal: Journal, earlier: Sample, clock: Clock
+) -> Estimate:
     """`earlier` stands in when none of these calls has a stored reply, and starts as the first that do."""
-    identity, source = judge_id(judge), iter(calls)
-    journal, prefixes = Journal(store.batches, identity), Prefixes(judge, clock)
     insistently(journal.refresh)
-    sample, seen, first, has_verdict = Sample(), set[int](), list[tuple[int, Reply]](), False
-    unsent, total, waiting = defaultdict[int, _Band](_Band), 0, 0
-    while chunk := next_states(identity, source):
+    source, prefixes = iter(calls), Prefixes(judge, clock)
+    sample, seen, first, has_verdict = Sample(), set[int](), list[tuple[int, int, Reply]](), False
+    unsent, asked_again = defaultdict[int, _Band](_Band), Counter[str]()
+    total = waiting = truncated = 0
+    while chunk := replies.next_states(source):
         total += len(chunk)
         states = []
         for state in chunk:
             if (short := hash(state.key)) not in seen:
                 seen.add(short)
                 states.append(state)
-        insistently(replay, store.replies, states)
+        insistently(replies.replay, states)
         if len(first) < KEPT_USAGES:
-            first += [(state.call.size, state.last.reply) for state in states if state.last]
-        has_verdict = has_verdict or any(state.verdict is not None for state in states)
+            first += [(state.call.size, state.cap, state.last.reply) for state in states if state.last]
         for state in states:
             if state.done:
                 sample.add(state)
+                has_verdict = has_verdict or state.verdict is not None
+                truncated += state.failure == "truncated_input"
         states = [state for state in states if not state.done]
         prefixes.mark(states)
         for state in states:
-            if journal.pending and state.reply_key in journal.pending:
+            if journal.pending and call_id(state.key) in journal.pending:
                 waiting += 1
             else:
-                _count(state, unsent, prefixes)
+                _count(judge, state, unsent, prefixes)
+                if state.cut_at:
+                    sample.add(state, _uncut_tokens(judge, state))
+                if state.failure:
+                    asked_again[state.failure] += 1
 
     if not earlier.calls:
         for total_name in Sample.__slots__:
             setattr(earlier, total_name, getattr(sample, total_name))
     sample = sample if sample.calls else earlier
-    usages = [(band.calls, _mean_usage(judge, band, sample)) for band in unsent.values()]
+    thinks = getattr(judge.provider, "thinks", bool(judge.settings.reasoning_effort))
+    usages = [(band.calls, _mean_usage(judge, band, sample, thinks)) for band in unsent.values()]
+    if_thinking = [(band.calls, _mean_usage(judge, band, sample, True)) for band in unsent.values()]
+    may_think = thinks is None and if_thinking != usages
     count = sum(calls for calls, _ in usages)
     return Estimate(
         calls=count,
         cached=total - count - waiting,
         waiting=waiting,
-        model=next((reply.model for _, reply in first if reply.model), ""),
+        model=next((reply.model for *_, reply in first if reply.model), ""),
         has_verdict=has_verdict,
-        usages=tuple((size, reply.usage) for size, reply in first),
+        usages=tuple((size, cap, reply.usage) for size, cap, reply in first),
         input_tokens=sum(calls * input_tokens(usage) for calls, usage in usages),
         output_tokens=sum(calls * usage.output for calls, usage in usages),
         cost_usd=_price(judge, usages),
+        thinking_usd=_price(judge, if_thinking) if may_think else None,
         seconds=_seconds(judge, usages, sample) if count else 0.0,
         size=sum(band.size for band in unsent.values()),
+        asked_again=dict(asked_again),
+        truncated=truncated,
     )
 
 
-def _count(state: CallState, bands: dict[int, _Band], prefixes: Prefixes) -> None:
+def _uncut_tokens(judge: Judge, state: CallState) -> int:
+    return min(judge.highest_cap, max(2 * state.cut_at, _THINKING_REPLY_TOKENS))
+
+
+def _count(judge: Judge, state: CallState, bands: dict[int, _Band], prefixes: Prefixes) -> None:
     size = state.call.size
     band = bands[size_band(size)]
     band.calls += 1
     band.size += size
     band.tokens += state.call.tokens
+    if state.cut_at:
+        band.cut_off += 1
+        band.cut_off_output += _uncut_tokens(judge, state)
     if state.shared:
         digest, _, tokens = state.shared
         if prefixes.is_warm(digest):
@@ -119,13 +147,14 @@ def _count(state: CallState, bands: dict[int, _Band], prefixes: Prefixes) -> Non
         prefixes.touch(digest)
 
 
-def _mean_usage(judge: Judge, band: _Band, sample: Sample) -> Usage:
+def _mean_usage(judge: Judge, band: _Band, sample: Sample, thinks: bool | None) -> Usage:
     if sample.calls:
         tokens = band.size * sample.input / max(1, sample.size)
         output = round(sample.output / sample.calls)
     else:
-        tokens, cap = band.tokens, judge.provider.max_output_tokens
-        output = cap // 2 if judge.settings.reasoning_effort else min(cap, _PLAIN_REPLY_TOKENS)
+        tokens, cap = band.tokens, judge.highest_cap
+        output = max(min(cap, _PLAIN_REPLY_TOKENS), min(cap // 2, _THINKING_REPLY_TOKENS) if thinks else 0)
+    output = round((output * (band.calls - band.cut_off) + band.cut_off_output) / band.calls)
     scale = tokens / max(1, band.tokens) / band.calls
     read, written = round(band.read * scale), round(band.written * scale)
     return Usage(max(0, round(tokens / band.calls) - read - written), read, written, output)
@@ -153,8 +182,13 @@ def _seconds(judge: Judge, usages: list[tuple[int, Usage]], sample: Sample) -> f
         asks = sample.asks / sample.calls if sample.calls else 1
         bounds.append(60 * count * asks / settings.requests_per_minute)
     if settings.tokens_per_minute:
-        charged = sum(calls * judge.provider.charge(usage) for calls, usage in usages)
+        charged = sum(calls * judge.charge(usage, _likely_cap(judge, usage)) for calls, usage in usages)
         bounds.append(60 * charged / settings.tokens_per_minute)
     if sample.latency_ms:
-        bounds.append(max(1, count / settings.concurrency) * sample.latency_ms / sample.calls / 1000)
+        in_flight = settings.concurrency or (MOST_IN_FLIGHT if bounds else _USUAL_IN_FLIGHT)
+        bounds.append(max(1, count / in_flight) * sample.latency_ms / sample.calls / 1000)
     return max(bounds, default=None)
+
+
+def _likely_cap(judge: Judge, usage: Usage) -> int:
+    return judge.highest_cap if usage.output > 2 * _PLAIN_REPLY_TOKENS else judge.provider.max_output_tokens

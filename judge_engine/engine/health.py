@@ -1,6 +1,7 @@
 """Signs that more calls to a judge would be wasted. Each check returns the reason to stop, if it has one."""
 
 from collections import Counter, deque
+from collections.abc import Collection
 from math import sqrt
 
 from judge_engine.engine.calls import Estimate
@@ -13,7 +14,7 @@ _POLICY_BLOCKS = 5
 _OUTAGE_CALLS = 20
 
 _REMEDIES = {
-    "cut_off": "Raise `max_output_tokens`, or lower `reasoning_effort`.",
+    "cut_off": "Set a higher `max_output_tokens`, or lower `reasoning_effort`.",
     "unreadable": "Choose a `model` that follows the answer format, or check the prompt's closing lines.",
     "refused": "Choose another `model`, or change the prompt.",
     "truncated_input": "Set `context_tokens` to the server's real context, or enlarge that context.",
@@ -22,7 +23,8 @@ _REMEDIES = {
 
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, accepted_models: Collection[str]) -> None:
+        self._accepted = accepted_models
         self._planned = 0
         self.model = ""
         """The first model seen to answer, in the cache or live."""
@@ -36,14 +38,21 @@ class Health:
         self.model = self.model or estimate.model
         self.has_verdict |= estimate.has_verdict
 
+    @property
+    def expected(self) -> str:
+        return " or ".join(self._accepted) or self.model
+
     def changed(self, model: str) -> bool:
         self.model = self.model or model
-        return model not in ("", self.model)
+        return bool(model) and model not in (self._accepted or (self.model,))
 
     def model_changed(self, model: str) -> str:
+        if self._accepted:
+            return f"{model} answered, which `accepted_models` does not list. Add it, or change `model`."
         return (
             f"The answering model changed from {self.model} to {model}, and two are not one judge. "
-            "Set `model` to a fixed version, or remove one's replies with `judge-engine cache prune --model`."
+            "Fix the version in `model`, or remove one's replies with `judge-engine cache prune --model`. "
+            f'To count both, give the judge accepted_models = ["{self.model}", "{model}"].'
         )
 
     def after_reply(self, model: str, failure: str | None, detail: str) -> str | None:
@@ -61,7 +70,7 @@ class Health:
                 return None
             return (
                 f"{_OUTAGE_CALLS} calls in a row failed every attempt: {error} "
-                "Check `base_url`, run again when the provider is back, or raise `max_attempts` to wait."
+                "Run again when the provider is back, or raise `max_attempts`."
             )
         if error.kind == "policy":
             self._recent.append(error.kind)

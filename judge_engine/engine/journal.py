@@ -2,6 +2,8 @@
 
 import msgspec
 
+from judge_engine.engine.replies import Replies
+from judge_engine.engine.state import call_id
 from judge_engine.engine.store import Table
 from judge_engine.errors import JudgeEngineError
 
@@ -21,7 +23,11 @@ class BatchRecord(msgspec.Struct):
     worst_usd: list[float] = []
     """Each request's reservation, in the order of `keys`."""
     lowered: list[str] = []
-    """The keys of requests that went with a lower output cap than the judge's."""
+    """From release 0.1.0: the keys of requests that went with a lower output cap than the judge's."""
+    caps: list[int] = []
+    """Each request's output cap, in the order of `keys`."""
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that the provider did not report."""
 
 
 def read_record(value: bytes) -> BatchRecord | None:
@@ -33,17 +39,18 @@ def read_record(value: bytes) -> BatchRecord | None:
 
 
 class Journal:
-    def __init__(self, table: Table, judge: str) -> None:
+    def __init__(self, table: Table, replies: Replies) -> None:
         self._table = table
-        self._judge = judge
+        self._replies = replies
         self.records: dict[str, BatchRecord] = {}
         self.pending: dict[str, str] = {}
-        """The tag of the batch that holds each reply key."""
+        """The tag of the batch that holds each call, by `call_id`."""
 
     def refresh(self) -> None:
         """Learn of batches that other runs submitted."""
         for tag in list(self._table.keys()):
-            if tag.startswith(self._judge) and tag not in self.records:
+            if tag.startswith(self._replies.judge_ids) and tag not in self.records:
+                self._replies.note(tag.partition("-")[0])
                 self.reread(tag)
 
     def reread(self, tag: str) -> BatchRecord | None:
@@ -69,11 +76,11 @@ class Journal:
 
     def _remember(self, record: BatchRecord) -> BatchRecord:
         self.records[record.tag] = record
-        self.pending.update(dict.fromkeys(record.keys, record.tag))
+        self.pending.update(dict.fromkeys(map(call_id, record.keys), record.tag))
         return record
 
     def _forget(self, tag: str) -> None:
         if record := self.records.pop(tag, None):
-            for key in record.keys:
-                if self.pending.get(key) == tag:
-                    del self.pending[key]
+            for call in map(call_id, record.keys):
+                if self.pending.get(call) == tag:
+                    del self.pending[call]

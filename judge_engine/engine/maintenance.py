@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import re
 import time
 import zlib
@@ -10,19 +11,21 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from judge_engine.engine.backends import is_address, open_store
 from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.journal import read_record
-from judge_engine.engine.replies import StoredReply, decode, encode
+from judge_engine.engine.state import StoredReply, decode, encode, reply_key
 from judge_engine.engine.store import Store, pages
-from judge_engine.errors import InputError, JudgeEngineError
+from judge_engine.errors import InputError, JudgeEngineError, suggest
 from judge_engine.io.files import replacing
+from judge_engine.providers.records import Stop
 
-_KEY = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}-[0-9]")
+_KEY = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}-[0-9]{1,6}")
+FAILURES = tuple(stop for stop in get_args(Stop) if stop != "complete")
 _LONGEST_LINE = 64 * 2**20
 
 
@@ -36,6 +39,8 @@ class JudgeStats:
     replies: int = 0
     bytes: int = 0
     cost_usd: float | None = 0.0
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that is guessed, because the server reported no usage."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +72,7 @@ def cache_stats(cache: Path | str) -> CacheStats:
             group = groups.get(name) or groups.setdefault(name, JudgeStats(*name))
             group.replies += 1
             group.bytes += size
+            group.estimated_usd += (cost_usd or 0.0) * entry.reply.estimated
             group.cost_usd = None if cost_usd is None or group.cost_usd is None else group.cost_usd + cost_usd
         open_batches = len(_open_batches(store))
     judges = [groups[name] for name in sorted(groups)]
@@ -115,12 +121,18 @@ def prune_cache(
     judge: str | None = None,
     model: str | None = None,
     older_than_days: float | None = None,
+    failure: str | None = None,
     everything: bool = False,
     dry_run: bool = False,
 ) -> int:
-    """Delete the replies that meet every condition given. Returns how many."""
-    if everything == any(condition is not None for condition in (judge, model, older_than_days)):
-        raise InputError("Say which replies to delete: --judge, --model or --older-than, or else --all.")
+    """Delete the replies that meet every condition given. Returns how many.
+
+    `failure` is one of `FAILURES`, or "any". A failure that a later reply has mended is kept.
+    """
+    if everything == any(condition is not None for condition in (judge, model, older_than_days, failure)):
+        raise InputError("Say which replies to delete: --judge, --model, --older-than, --failure or --all.")
+    if failure not in (None, "any", *FAILURES):
+        raise InputError(f"--failure is {failure!r}. {suggest(failure or '', ['any', *FAILURES])}")
     if older_than_days is not None and not older_than_days > 0:
         raise InputError(f"--older-than is {older_than_days}. Give a number of days above zero.")
     before, count = time.time() - (older_than_days or 0) * 86_400, 0
@@ -131,6 +143,7 @@ def prune_cache(
             if judge in (None, key.partition("-")[0])
             and model in (None, entry.reply.model)
             and (older_than_days is None or entry.stored_at < before)
+            and (failure is None or _ends_in_failure(store, key, entry, failure))
         )
         for keys in pages(chosen):
             count += len(keys)
@@ -151,6 +164,17 @@ def _open_existing(cache: Path | str) -> Store:
     if not is_address(cache) and not Path(cache, "replies").is_dir():
         raise InputError(f"There is no cache in {cache}. Give the folder that the study's `cache` names.")
     return open_store(cache)
+
+
+def _ends_in_failure(store: Store, key: str, stored: StoredReply | None, failure: str) -> bool:
+    """Whether this reply and its call's later ones are all such failures. A gap would hide the later ones."""
+    call, _, attempt = key.rpartition("-")
+    later = (reply_key(call, number) for number in itertools.count(int(attempt) + 1))
+    while stored is not None:
+        if stored.reply.stop not in (FAILURES if failure == "any" else (failure,)):
+            return False
+        stored = decode(store.replies.get_many([key := next(later)]).get(key, b""))
+    return True
 
 
 def _open_batches(store: Store) -> list[str]:

@@ -5,8 +5,8 @@ from math import inf
 from judge_engine.engine.calls import Call, Judge
 from judge_engine.engine.clock import Clock
 from judge_engine.engine.limiter import BUCKETS, Limiter
-from judge_engine.engine.replies import input_tokens
 from judge_engine.engine.search import RateSearch
+from judge_engine.engine.state import input_tokens
 from judge_engine.engine.waiting import is_throttle
 from judge_engine.providers.records import ProviderError, Quota, Usage
 
@@ -28,8 +28,6 @@ class Pacer:
         # Fading sums over recent replies, from which the next call's usage is predicted.
         self._replies = self._size = self._input = self._cache_read = self._output = 0.0
         self._throttled = False
-        self.heard = False
-        """Whether the provider has answered at all, and so had its chance to state its limits."""
         self._set_limits(Quota())
 
     def expect(self, call: Call) -> Usage | None:
@@ -42,7 +40,7 @@ class Pacer:
         read = round(self._cache_read * scale)
         return Usage(round(self._input * scale) - read, read, output=round(self._output / self._replies))
 
-    def take(self, call: Call, expected: Usage | None) -> float:
+    def take(self, call: Call, expected: Usage | None, cap: int) -> float:
         """Take a call's share of the quota and return 0, or return the seconds to wait first."""
         if not (self.limited or self._throttled):
             return 0.0
@@ -51,14 +49,14 @@ class Pacer:
             self._resume_at = 0.0
         if self._throttled and (wait_s := max(self._by_calls.wait_s(1), self._by_size.wait_s(call.size))):
             return wait_s
-        wait_s = self._limiter.take((self._request_s, *self._token_costs(expected)), self._corrections)
+        wait_s = self._limiter.take((self._request_s, *self._token_costs(expected, cap)), self._corrections)
         self._corrections = [0.0] * BUCKETS
         if self._throttled and not wait_s:
             self._by_calls.send(1)
             self._by_size.send(call.size)
         return wait_s
 
-    def settle(self, call: Call, expected: Usage | None, usage: Usage) -> None:
+    def settle(self, call: Call, expected: Usage | None, cap: int, usage: Usage) -> None:
         if not (tokens := input_tokens(usage)):
             return  # The server reports no usage, so the estimate stands.
         self._replies = self._replies * _MEMORY + 1
@@ -67,20 +65,19 @@ class Pacer:
         self._cache_read = self._cache_read * _MEMORY + usage.cache_read
         self._output = self._output * _MEMORY + usage.output
         if self._token_s or self._output_s:
-            self._correct(expected, usage)
+            self._correct(expected, usage, cap)
 
-    def refund(self, expected: Usage | None) -> None:
+    def refund(self, expected: Usage | None, cap: int) -> None:
         """A request that was turned away used no tokens."""
-        self._correct(expected, None)
+        self._correct(expected, None, cap)
 
     def hear(self, quota: Quota | None) -> None:
-        self.heard = True
         if quota is not None and quota != self._quota:
             self._quota = quota
             self._set_limits(quota)
 
     def slow_down(self, call: Call, sent_at: float, error: ProviderError) -> None:
-        """Hold back every worker. A 429's words tell whether the limit that it met counts tokens."""
+        """Hold back every call. A 429's words tell whether the limit that it met counts tokens."""
         if is_throttle(error):
             if "token" in str(error).lower():
                 self._by_size.refuse(max(1, call.size), sent_at)
@@ -97,13 +94,13 @@ class Pacer:
         self._output_s = _cost_s(quota.output_tokens)
         self.limited = bool(self._request_s or self._token_s or self._output_s)
 
-    def _token_costs(self, usage: Usage | None) -> tuple[float, float]:
+    def _token_costs(self, usage: Usage | None, cap: int) -> tuple[float, float]:
         if usage is None:
             return 0.0, 0.0
-        return self._judge.provider.charge(usage) * self._token_s, usage.output * self._output_s
+        return self._judge.charge(usage, cap) * self._token_s, usage.output * self._output_s
 
-    def _correct(self, expected: Usage | None, actual: Usage | None) -> None:
-        taken, due = self._token_costs(expected), self._token_costs(actual)
+    def _correct(self, expected: Usage | None, actual: Usage | None, cap: int) -> None:
+        taken, due = self._token_costs(expected, cap), self._token_costs(actual, cap)
         self._corrections[1] += due[0] - taken[0]
         self._corrections[2] += due[1] - taken[1]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from judge_engine.engine.calls import Judge
 from judge_engine.engine.clock import Clock
-from judge_engine.engine.replies import CallState
+from judge_engine.engine.state import CallState
 
 _WARM_S = 240.0  # Providers keep a prefix for five minutes at least.
 _REMEMBERED = 4096

@@ -1,4 +1,4 @@
-"""From a judge's calls to the calls that must be sent: lazily, and each by one process only."""
+"""A judge's calls that must be sent. They are drawn lazily, and each is offered by one process only."""
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -7,8 +7,9 @@ import anyio
 
 from judge_engine.engine.calls import Call, Halt, Outcome
 from judge_engine.engine.prefixes import Prefixes
-from judge_engine.engine.replies import CHUNK, CallState, next_states, replay
+from judge_engine.engine.replies import CHUNK
 from judge_engine.engine.scheduler import Scheduler
+from judge_engine.engine.state import CallState, call_id
 from judge_engine.engine.store import patiently
 from judge_engine.engine.waiting import is_passing
 from judge_engine.providers.records import ProviderError
@@ -32,14 +33,13 @@ class CallQueue:
         self.exhausted = False
         self._open = 0
         settings = scheduler.judge.settings
-        self._most_open = _OPEN_IN_BATCHES if settings.batch else 16 * max(CHUNK, settings.concurrency)
+        self._most_open = _OPEN_IN_BATCHES if settings.batch else 16 * max(CHUNK, settings.concurrency or 0)
         self._ready: deque[CallState] = deque()
         self._contested: deque[CallState] = deque()
         self._poll_at = 0.0
         self._followers: dict[bytes, deque[CallState]] = {}
         self._prefixes = Prefixes(scheduler.judge, scheduler.clock)
         self._claimed: set[str] = set()
-        self._refilling = anyio.Lock(fast_acquire=True)
         self._left_in_batches = 0
 
     @property
@@ -64,16 +64,14 @@ class CallQueue:
     async def next(self, before_waiting: Callable[[], Awaitable[None]] | None = None) -> CallState | None:
         """The next call to send, or None when every call has ended or the judge is halted."""
         scheduler = self._scheduler
-        if not self._ready:
-            async with self._refilling:
-                while self._wanting:
-                    scheduler.stalled = not await self._refill()
-                    if scheduler.stalled:
-                        if before_waiting is not None:
-                            await before_waiting()
-                        await patiently(scheduler.round.claims.flush)
-                        if self._wanting:  # News that came during those two rang for nobody.
-                            await scheduler.news.wait(_POLL_S if self._contested else 1.0)
+        while self._wanting:
+            scheduler.stalled = not await self._refill()
+            if scheduler.stalled:
+                if before_waiting is not None:
+                    await before_waiting()
+                await patiently(scheduler.round.claims.flush)
+                if self._wanting:  # News that came during those two rang for nobody.
+                    await scheduler.news.wait(_POLL_S if self._contested else 1.0)
         return self._ready.popleft() if self._ready and not scheduler.halted else None
 
     async def unclaimed(self) -> list[CallState]:
@@ -158,7 +156,7 @@ class CallQueue:
         return moved
 
     def _pull(self) -> list[CallState]:
-        states = next_states(self._scheduler.identity, self._source)
+        states = self._scheduler.replies.next_states(self._source)
         self.exhausted = len(states) < CHUNK
         self._open += len(states)
         return states
@@ -174,7 +172,7 @@ class CallQueue:
         for state in states:
             if state.key in granted:
                 granted.remove(state.key)
-                state.claimed = True
+                state.claimed = state.key
                 ours.append(state)
             else:
                 self._contested.append(state)
@@ -184,10 +182,16 @@ class CallQueue:
         await patiently(scheduler.journal.refresh)
         unsent = []
         for state in await self._deliver_done(ours):
-            if scheduler.journal.pending and (tag := scheduler.journal.pending.get(state.reply_key)):
+            if scheduler.journal.pending and (tag := scheduler.journal.pending.get(call_id(state.key))):
                 self.park(state, tag)
-            elif scheduler.rejected and (error := scheduler.rejected.pop(state.reply_key, None)):
-                self.finish(state, error)
+            elif scheduler.rejected and (rejection := scheduler.rejected.pop(call_id(state.key), None)):
+                error, state.cap = rejection
+                if not await scheduler.try_another_cap(state, error):
+                    self.finish(state, error)
+                elif state.done:
+                    self.finish(state)
+                else:
+                    unsent.append(state)
             else:
                 unsent.append(state)
         self._line_up(unsent)
@@ -195,7 +199,7 @@ class CallQueue:
 
     async def _deliver_done(self, states: list[CallState]) -> list[CallState]:
         """Deliver the calls that the store finishes, and return the others."""
-        await patiently(replay, self._scheduler.round.store.replies, states)
+        await patiently(self._scheduler.replies.replay, states)
         for state in states:
             if state.done:
                 self.finish(state)
@@ -213,6 +217,6 @@ class CallQueue:
 
     def _unclaim(self, state: CallState) -> None:
         if state.claimed:
-            state.claimed = False
-            self._claimed.remove(state.key)
-            self._scheduler.round.claims.drop(state.key)
+            self._claimed.remove(state.claimed)
+            self._scheduler.round.claims.drop(state.claimed)
+            state.claimed = ""

@@ -1,172 +1,125 @@
-"""What the store holds for a call, and how far that takes it."""
+"""One judge's stored replies: where they are, and whether a call that has had them must be asked again."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
-from typing import Any
 
-import msgspec
-from msgspec import Struct
-from msgspec.structs import replace
-
-from judge_engine.engine.calls import Call, Judge, Outcome
+from judge_engine.config.judge import USUAL_CAP
+from judge_engine.engine.calls import Call, Judge
+from judge_engine.engine.caps import Caps
+from judge_engine.engine.state import (
+    MOST_FAULTS,
+    MOST_UNREADABLE,
+    CallState,
+    StoredReply,
+    call_id,
+    decode,
+    input_tokens,
+)
 from judge_engine.engine.store import Table
-from judge_engine.providers.records import ProviderError, Reply, Request, Usage
-
-MAX_ASKS = 3
-"""Billed replies to one call, at most."""
+from judge_engine.providers.records import Reply
 
 CHUNK = 128
 """Calls that are looked up, and claimed, together."""
 
-_NO_REPLY = Reply("", Usage(), 0.0)
 
+class Replies:
+    """Release 0.1.0 had the output cap in a judge's id, so replies are also sought under former ids.
 
-class StoredReply(Struct, frozen=True, gc=False, omit_defaults=True):
-    """One billed reply."""
+    The caps under which some were found are noted in the store, and so outlast a change of the setting.
+    """
 
-    reply: Reply
-    stored_at: int
-    """Unix time."""
-    latency_ms: int = 0
-
-
-encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(StoredReply).decode
-
-
-def decode(value: bytes) -> StoredReply | None:
-    """None for a damaged entry, which then counts as missing."""
-    try:
-        return _decode(value)
-    except (ValueError, TypeError):
-        return None
-
-
-def judge_id(judge: Judge) -> str:
-    return blake2b(judge.provider.identity.encode(), digest_size=8).hexdigest()
-
-
-def reply_key(key: str, attempt: int) -> str:
-    return f"{key}-{attempt}"
-
-
-class CallState(Struct, gc=False, eq=False):
-    """A call on its way to an outcome."""
-
-    call: Call
-    key: str
-    asks: int = 0
-    """Replies so far, and so the number of the next attempt."""
-    last: StoredReply | None = None
-    verdict: Any = None
-    done: bool = False
-    usage: Usage = _NO_REPLY.usage
-    cost_usd: float | None = 0.0
-    estimated_usd: float = 0.0
-    claimed: bool = False
-    sent: bool = False
-    received: int = 0
-    """Replies that came in this run."""
-    errors: int = 0
-    cap: int | None = None
-    """A lower output cap than the judge's, when the budget allows no more."""
-    shared: tuple[bytes, int, int] | None = None
-    """The call's prefix, if it is to be marked for the provider's prompt cache."""
+    def __init__(self, table: Table, judge: Judge, caps: Caps) -> None:
+        self._table, self._provider, self._caps = table, judge.provider, caps
+        self.judge_id = _judge_id(judge.provider.identity)
+        self._caps_key = f"caps-{self.judge_id}"
+        self._unstated_cap = judge.provider.max_output_tokens
+        self._former: dict[str, int] = {}
+        if former_identity := getattr(judge.provider, "former_identity", None):
+            noted = table.get_many([self._caps_key]).get(self._caps_key, b"").split()
+            self._noted = {int(cap) for cap in noted if cap.isdigit()}
+            sought = {USUAL_CAP, self._unstated_cap, *judge.earlier_caps, *self._noted}
+            self._former = {_judge_id(former_identity(cap)): cap for cap in sorted(sought)}
+            self._former.pop(self.judge_id, None)
+            self._unstated_cap = USUAL_CAP
 
     @property
-    def reply_key(self) -> str:
-        """Where the next reply belongs."""
-        return reply_key(self.key, self.asks)
+    def judge_ids(self) -> tuple[str, ...]:
+        return self.judge_id, *self._former
 
-    def build(self) -> Request:
-        request = self.call.build()
-        if self.shared or self.cap:
-            return replace(
-                request, shared_chars=self.shared[1] if self.shared else 0, max_output_tokens=self.cap
-            )
-        return request
+    def next_states(self, calls: Iterator[Call]) -> list[CallState]:
+        return [
+            CallState(call, f"{self.judge_id}-{blake2b(call.digest, digest_size=16).hexdigest()}")
+            for call in islice(calls, CHUNK)
+        ]
 
-    def take(self, stored: StoredReply) -> None:
-        """Read one more reply. A refused or cut-off request would only fail again, so it is final."""
-        reply = stored.reply
-        if self.asks:
-            self.usage = add_usage(self.usage, reply.usage)
-            costs = self.cost_usd, reply.cost_usd
-            self.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
-        else:
-            self.usage, self.cost_usd = reply.usage, reply.cost_usd
-        if reply.estimated:
-            self.estimated_usd += reply.cost_usd or 0.0
-        self.asks += 1
-        self.last = stored
-        if reply.stop == "complete":
-            self.verdict = self.call.read(reply.text)
-            self.done = self.verdict is not None or self.asks >= MAX_ASKS
-        else:
-            self.done = reply.stop != "provider_error" or self.asks >= MAX_ASKS
+    def replay(self, states: Sequence[CallState]) -> None:
+        """Take each call as far as its stored replies go."""
+        states = [state for state in states if not state.done]
+        self._follow(states, self._unstated_cap)
+        for former_id, cap in self._former.items():
+            wanting = [state for state in states if state.verdict is None]
+            former = [CallState(state.call, f"{former_id}-{call_id(state.key)}") for state in wanting]
+            self._follow(former, cap)
+            for state, found in zip(wanting, former, strict=True):
+                if found.asks:
+                    self.note(former_id)
+                    _adopt(state, found)
 
-    def outcome(self, failure: str | None = None, detail: str = "", *, final: bool = True) -> Outcome:
-        """As the last reply has it, unless a failure is given."""
-        reply = _NO_REPLY if self.last is None else self.last.reply
-        if failure is None and self.verdict is None:
-            failure, detail = failure_of(reply), reply.detail
-        return Outcome(
-            key=self.key,
-            verdict=None if failure else self.verdict,
-            failure=failure,
-            detail=detail,
-            reply=reply.text,
-            usage=self.usage,
-            cost_usd=self.cost_usd,
-            calls=max(1, self.received) if self.sent else 0,
-            final=final,
-            model=reply.model,
-            batch=reply.batch,
-            estimated_usd=self.estimated_usd,
-        )
+    def note(self, judge_id: str) -> None:
+        """Remember that something was found under this id."""
+        if (cap := self._former.get(judge_id)) and cap not in self._noted:
+            self._table.put_many({self._caps_key: b" ".join(b"%d" % each for each in {cap, *self._noted})})
+            self._noted.add(cap)
 
+    def take(self, state: CallState, stored: StoredReply, unstated_cap: int = 0) -> None:
+        """Give a call one more reply, and decide whether asking again could bring a better one."""
+        state.add(stored)
+        state.cap = stored.cap or unstated_cap or self._unstated_cap
+        match stored.reply.stop:
+            case "complete":
+                state.done = state.verdict is not None or state.unreadable >= MOST_UNREADABLE
+            case "cut_off":
+                state.cut_at = max(state.cut_at, state.cap)
+                state.done = self._caps.highest(state) <= state.cut_at
+            case "truncated_input":
+                held = input_tokens(stored.reply.usage) + stored.reply.usage.output
+                contexts = zip(self._contexts(), stored.contexts, strict=True)
+                state.done = not any(now > max(then, held) for now, then in contexts)
+            case "provider_error":
+                state.done = state.faults >= MOST_FAULTS
+            case "refused":
+                state.done = True
 
-def failure_of(reply: Reply) -> str:
-    """The kind of failure of a reply that gave no verdict."""
-    return "unreadable" if reply.stop == "complete" else reply.stop
+    def stamp(self, reply: Reply, cap: int, unix: float, latency_s: float = 0.0) -> StoredReply:
+        contexts = self._contexts() if reply.stop == "truncated_input" else (0, 0)
+        return StoredReply(reply, int(unix), round(1000 * latency_s), cap, contexts)
 
+    def _contexts(self) -> tuple[int, int]:
+        return self._provider.context_tokens or 0, getattr(self._provider, "served_context", None) or 0
 
-def may_be_the_cap(result: Reply | ProviderError) -> bool:
-    """Whether a lowered output cap may be to blame, so that this cannot stand as the call's outcome."""
-    return result.kind == "bad_request" if isinstance(result, ProviderError) else result.stop == "cut_off"
-
-
-def next_states(judge: str, calls: Iterator[Call]) -> list[CallState]:
-    """The next chunk. With its attempt number, a key is short and plain enough for a batch's `custom_id`."""
-    return [
-        CallState(call, f"{judge}-{blake2b(call.digest, digest_size=16).hexdigest()}")
-        for call in islice(calls, CHUNK)
-    ]
+    def _follow(self, states: Sequence[CallState], unstated_cap: int) -> None:
+        """Earliest attempt first. A run that allowed more may have gone on after a cut or a truncation."""
+        while states:
+            keys = [state.reply_key for state in states]
+            found = self._table.get_many(keys)
+            going = []
+            for state, key in zip(states, keys, strict=True):
+                if (value := found.get(key)) and (stored := decode(value)):
+                    self.take(state, stored, unstated_cap)
+                    if not state.done or stored.reply.stop in ("cut_off", "truncated_input"):
+                        going.append(state)
+            states = going
 
 
-def replay(replies: Table, states: Sequence[CallState]) -> None:
-    """Take each call as far as its stored replies go, earliest attempt first."""
-    while states := [state for state in states if not state.done]:
-        keys = [state.reply_key for state in states]
-        found = replies.get_many(keys)
-        advanced = []
-        for state, key in zip(states, keys, strict=True):
-            if (value := found.get(key)) and (stored := decode(value)):
-                state.take(stored)
-                advanced.append(state)
-        states = advanced
+def _judge_id(identity: str) -> str:
+    return blake2b(identity.encode(), digest_size=8).hexdigest()
 
 
-def add_usage(a: Usage, b: Usage) -> Usage:
-    return Usage(
-        a.input + b.input,
-        a.cache_read + b.cache_read,
-        a.cache_write + b.cache_write,
-        a.output + b.output,
-        a.reasoning + b.reasoning,
-    )
-
-
-def input_tokens(usage: Usage) -> int:
-    return usage.input + usage.cache_read + usage.cache_write
+def _adopt(state: CallState, former: CallState) -> None:
+    """Take over a former outcome, with its key. A new reply always goes under today's."""
+    if former.verdict is not None or (former.done and not state.done):
+        for name in ("key", "asks", "last", "verdict", "done", "usage", "cost_usd", "estimated_usd", "cap"):
+            setattr(state, name, getattr(former, name))
+    elif not state.asks:
+        state.last, state.cut_at, state.cap = former.last, former.cut_at, former.cap

@@ -12,7 +12,7 @@ from judge_engine.providers.records import ProviderError
 T = TypeVar("T")
 
 FIRST_BACKOFF_S = 0.5
-_LONGEST_BACKOFF_S = 60.0
+LONGEST_BACKOFF_S = 25.0
 _BACKOFF_GROWTH = 1.6
 _THROTTLES_PER_ATTEMPT = 10
 _MOST_TIMEOUTS = 5
@@ -47,18 +47,26 @@ def is_throttle(error: ProviderError) -> bool:
     return error.action == "slow_down" and error.kind == "rate_limit"
 
 
+def is_fault(error: ProviderError) -> bool:
+    """Whether the error is one that an outage would give."""
+    return is_passing(error) and not is_throttle(error)
+
+
 async def retry(
     attempt: Callable[[], Awaitable[T]],
     first: ProviderError,
     max_attempts: int,
     sleep: Callable[[float], Awaitable[None]],
+    excused: Callable[[], bool],
 ) -> T:
     """Go on after a first failure, so that calls which succeed at once pay nothing for tenacity.
 
     A 429 says nothing against the call that met it, so it counts as a tenth of an attempt. A call that
-    timed out was probably billed, so that may happen only a few times.
+    timed out was probably billed, so that may happen only a few times. An error is not counted at all
+    while `excused`, as in an outage.
     """
     errors: list[ProviderError] = []
+    counted: list[ProviderError] = []
 
     async def again() -> T:
         try:
@@ -67,22 +75,25 @@ async def retry(
             return await attempt()
         except ProviderError as error:
             errors.append(error)
+            if not excused():
+                counted.append(error)
             raise
 
-    def faults() -> float:
+    def faults(errors: list[ProviderError]) -> float:
         throttles = sum(map(is_throttle, errors))
         return len(errors) - throttles + throttles / _THROTTLES_PER_ATTEMPT
 
     def exhausted(_: tenacity.RetryCallState) -> bool:
-        return faults() >= max_attempts or sum(error.kind == "timeout" for error in errors) >= _MOST_TIMEOUTS
+        timeouts = sum(error.kind == "timeout" for error in counted)
+        return faults(counted) >= max_attempts or timeouts >= _MOST_TIMEOUTS
 
     def backoff_s(_: tenacity.RetryCallState) -> float:
         if (hint_s := errors[-1].retry_after_s) is not None:
             return hint_s * random.uniform(1, 1.1)
         if is_throttle(errors[-1]):
             return FIRST_BACKOFF_S * random.random()
-        grown_s = FIRST_BACKOFF_S * _BACKOFF_GROWTH ** min(faults() - 1, 30)
-        return float(min(_LONGEST_BACKOFF_S, grown_s)) * random.uniform(0.5, 1)
+        grown_s = FIRST_BACKOFF_S * _BACKOFF_GROWTH ** min(faults(errors) - 1, 30)
+        return float(min(LONGEST_BACKOFF_S, grown_s)) * random.uniform(0.5, 1)
 
     return await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(is_passing),

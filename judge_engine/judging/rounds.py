@@ -24,6 +24,8 @@ class Progress:
     calls: int
     cached: int
     cost_usd: float | None
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that no provider reported."""
 
 
 async def judge_rounds(
@@ -47,8 +49,9 @@ async def judge_rounds(
         receive(call, outcome)
 
     def progress() -> Progress:
+        tally = engine.tally
         return Progress(
-            done, max(done, total), engine.tally.calls, engine.tally.cached, engine.tally.cost_usd
+            done, max(done, total), tally.calls, tally.cached, tally.cost_usd, tally.estimated_usd
         )
 
     async def report(tell: Callable[[Progress], None]) -> None:

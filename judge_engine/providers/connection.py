@@ -127,10 +127,12 @@ class Connection:
             broken.kind = "provider_error"  # The call was taken up, so unlike a reset it was surely billed.
         raise broken
 
-    async def ask(self, url: str, read: Callable[[Any], int | None]) -> int | None:
+    async def ask(self, url: str, read: Callable[[Any], int | None], body: Json | None = None) -> int | None:
         """A number from a server's description of itself, or None if it gives none in this shape."""
         try:
-            response = await self._http.get(url, headers=self._headers)
+            response = await self._http.request(
+                "POST" if body else "GET", url, headers=self._headers, json=body
+            )
             return read(response.json()) if response.is_success else None
         except (*FAILURES, ValueError, LookupError, TypeError):
             return None

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from judge_engine.providers.connection import Connection
 
 _PATIENCE_S = 3
+_LOADING_S = 120
 
 
 async def ask_context(connection: "Connection", url: str, model: str) -> int | None:
@@ -18,6 +19,15 @@ async def ask_context(connection: "Connection", url: str, model: str) -> int | N
             if tokens := await connection.ask(url.removesuffix("/v1") + path, partial(read, model)):
                 return tokens
     return None
+
+
+async def load_model(connection: "Connection", url: str, model: str) -> None:
+    """If the server is Ollama, have it load the model, which a request without a prompt does."""
+    root = url.removesuffix("/v1")
+    with anyio.move_on_after(_PATIENCE_S) as patience:
+        if await connection.ask(f"{root}/api/ps", lambda told: isinstance(told["models"], list)):
+            patience.deadline += _LOADING_S
+            await connection.ask(f"{root}/api/generate", bool, {"model": model})
 
 
 def _ollama(model: str, told: Any) -> int | None:

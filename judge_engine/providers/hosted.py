@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
 from judge_engine.config.judge import JudgeSettings
@@ -13,13 +12,15 @@ from judge_engine.providers.apis.anthropic import Messages
 from judge_engine.providers.apis.base import Answer, Api, Stream
 from judge_engine.providers.apis.openai import Chat, Embeddings, Responses
 from judge_engine.providers.batches import BATCHES
-from judge_engine.providers.context import ask_context
+from judge_engine.providers.context import ask_context, load_model
 from judge_engine.providers.counting import likely_input, likely_tokens, prompt_tokens, was_truncated
 from judge_engine.providers.endpoints import ENDPOINTS, access, on_vendor, url_of
 from judge_engine.providers.faults import classify, status_of
 from judge_engine.providers.headers import quota_in
+from judge_engine.providers.identity import identity
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Action, ProviderError, Quota, Reply, Request, Usage
+from judge_engine.providers.thinking import HIGHEST_CAP, thinks
 
 if TYPE_CHECKING:
     from judge_engine.providers.connection import Connection
@@ -47,18 +48,15 @@ class Hosted:
         self.api = Messages(settings) if anthropic else _OPENAI_APIS[settings.api](settings)
         self.host: str | None = urlsplit(self._url).netloc
         self.max_output_tokens = self.api.max_output_tokens
-        self.identity = self._identity()
-        self._served_context: int | None = None
+        self.highest_cap = self.max_output_tokens and (settings.max_output_tokens or HIGHEST_CAP)
+        self.thinks = thinks(settings)
+        self.identity = identity(settings, self._url)
+        self.served_context: int | None = None
         if settings.provider in BATCHES:
             self.batches = BATCHES[settings.provider](self)
 
-    def _identity(self) -> str:
-        settings = self._settings
-        sampling = {"temperature", "reasoning_effort"} if settings.api != "embeddings" else set()
-        named = {"provider", "model", "api", "api_version", "extra_body", "extra_headers", *sampling}
-        chosen = settings.model_dump(include=named, exclude_defaults=True)
-        chosen |= {"url": self._url, "max_output_tokens": self.max_output_tokens}
-        return msgspec.json.encode(chosen, order="sorted").decode()
+    def former_identity(self, cap: int) -> str:
+        return identity(self._settings, self._url, cap)
 
     @property
     def context_tokens(self) -> int | None:
@@ -67,13 +65,13 @@ class Hosted:
     def cost(self, usage: Usage, *, batch: bool = False) -> float | None:
         return self._tariff.cost(usage, batch=batch)
 
-    def charge(self, usage: Usage) -> int:
+    def charge(self, usage: Usage, cap: int = 0) -> int:
         prompt = prompt_tokens(usage)
         match self._settings.provider, self._on_vendor:
             case "openai", True:
-                return max(prompt, self.max_output_tokens)
+                return max(prompt, cap or self.max_output_tokens)
             case "azure", _:
-                return prompt + self.max_output_tokens
+                return prompt + (cap or self.max_output_tokens)
             case "anthropic", True:
                 return prompt - usage.cache_read
         return prompt + usage.output
@@ -133,10 +131,16 @@ class Hosted:
                 self._quirks |= quirks
                 return response
 
+    async def ask_context(self) -> None:
+        """Learn `served_context` before any reply."""
+        if not self._has_asked:
+            await load_model(self.connection, self._url, self._settings.model)
+            self.served_context = await ask_context(self.connection, self._url, self._settings.model)
+
     async def _ask_context(self) -> None:
         async with self._asking:
             if not self._has_asked:
-                self._served_context = await ask_context(self.connection, self._url, self._settings.model)
+                self.served_context = await ask_context(self.connection, self._url, self._settings.model)
                 self._has_asked = True
 
     def read(self, content: bytes, request: Request | None) -> Reply:
@@ -162,7 +166,7 @@ class Hosted:
             # Some servers never say why they stopped.
             stop = "cut_off" if usage.output >= cap else "complete"
         if request and answer.usage and not self._on_vendor:
-            if was_truncated(request, usage, self._served_context):
+            if was_truncated(request, usage, self.served_context):
                 stop, detail = "truncated_input", self._truncation(request, usage)
             elif stop == "complete" and usage.output == cap and isinstance(self.api, Responses):
                 stop = "cut_off"  # Ollama calls every response completed.
@@ -179,7 +183,7 @@ class Hosted:
         )
 
     def _truncation(self, request: Request, usage: Usage) -> str:
-        context = self._served_context or prompt_tokens(usage)
+        context = self.served_context or prompt_tokens(usage)
         needed = max(prompt_tokens(usage), likely_input(self._settings.model, request)) + usage.output
         return (
             f"The server holds {context:,} tokens, and dropped part of a call of about {needed:,}. "

@@ -53,7 +53,7 @@ class Tariff:
             return settings.context_tokens
         # From GPT-5 the longest reply is set aside, whatever the cap: 400,000 leaves 272,000 to read.
         if re.match(r"gpt-[5-9]", self._listing.id) and window >= 400_000:
-            return window - max(0, _GPT_LONGEST_REPLY - settings.max_output_tokens)
+            return window - max(0, _GPT_LONGEST_REPLY - settings.reply_room)
         return window
 
     def cost(

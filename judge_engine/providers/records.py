@@ -18,7 +18,7 @@ class Request(Struct, frozen=True, gc=False):
     shared_chars: int = 0
     """So much of the start of `text` is sent again soon: mark it for the provider's prompt cache."""
     max_output_tokens: int | None = None
-    """A lower cap than the judge's, for this request alone."""
+    """Another cap than the provider's own, for this request alone. It is never above `highest_cap`."""
     images: tuple[tuple[int, Image], ...] = ()
     """In order, each with the offset in `text` before which it stands."""
 
@@ -90,8 +90,14 @@ class ProviderError(Exception):
 class Provider(Protocol):
     """One model behind one API. Making one sends nothing and needs no key; entering it does need the key.
 
-    Two members are optional: `batches`, a `Batches`; and `check()`, which sends nothing and raises
-    `InputError` if a key or anything else that entering needs is missing.
+    These members are optional:
+
+    - `batches`, a `Batches`.
+    - `check()` sends nothing, and raises `InputError` if a key or anything else for entering is missing.
+    - `highest_cap` lets a request ask for more than `max_output_tokens`. `charge` then also gets its cap.
+    - `thinks` says whether replies will hold long reasoning, for the estimate. None means that they may.
+    - `served_context` is the context that the server tells of, and `await ask_context()` renews it.
+    - `former_identity(cap)` is the identity that release 0.1.0 gave it with that output cap.
     """
 
     identity: str
@@ -99,6 +105,7 @@ class Provider(Protocol):
     host: str | None
     """Where text is sent, or None if it stays in this process."""
     max_output_tokens: int
+    """The cap of a request that states none, and the room that a prompt leaves for its reply."""
 
     @property
     def context_tokens(self) -> int | None:

@@ -16,8 +16,13 @@ _FACTORIES: dict[str, Factory] = {"simulated": Simulated, **dict.fromkeys(ENDPOI
 
 
 def register_provider(name: str, factory: Factory) -> None:
-    """Let `provider = name` in a study file call `factory` with that judge's settings."""
-    _FACTORIES[name] = factory
+    """Let `provider = name` in a study file call `factory` with that judge's settings.
+
+    Their `max_output_tokens` is always a number.
+    """
+    _FACTORIES[name] = lambda settings: factory(
+        settings.model_copy(update={"max_output_tokens": settings.reply_room})
+    )
 
 
 def make_provider(settings: JudgeSettings) -> Provider:

@@ -7,6 +7,7 @@ import msgspec
 from anyio.lowlevel import checkpoint
 
 from judge_engine.config.judge import JudgeSettings
+from judge_engine.providers.identity import identity
 from judge_engine.providers.prices import Tariff
 from judge_engine.providers.records import Reply, Request, Usage
 from judge_engine.simulation.judge import answer, count_tokens, embed, traits_of
@@ -24,10 +25,16 @@ class Simulated:
         self._embeds = settings.api == "embeddings"
         self._tariff = Tariff(settings, url=None)
         self.context_tokens = settings.context_tokens
-        self.max_output_tokens = 0 if self._embeds else settings.max_output_tokens
-        self.identity = msgspec.json.encode(
-            {"max_output_tokens": self.max_output_tokens, "model": self._model, "provider": "simulated"}
-        ).decode()
+        self.max_output_tokens = 0 if self._embeds else settings.reply_room
+        self.identity = identity(settings, url=None)
+
+    def former_identity(self, cap: int) -> str:
+        former = {
+            "max_output_tokens": 0 if self._embeds else cap,
+            "model": self._model,
+            "provider": "simulated",
+        }
+        return msgspec.json.encode(former).decode()
 
     def cost(self, usage: Usage, *, batch: bool = False) -> float:
         return self._tariff.cost(usage, batch=batch) or 0.0

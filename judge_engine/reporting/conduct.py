@@ -8,7 +8,7 @@ import polars as pl
 from judge_engine.reporting import plots, totals, wording
 from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import Column, Links, Section, chart, fold, section, table, terms
-from judge_engine.reporting.wording import count, dollars, listed, without_folders
+from judge_engine.reporting.wording import count, dollars, listed, partly_estimated, without_folders
 from judge_engine.runs.reader import Run
 
 _TOKENS = {
@@ -94,7 +94,7 @@ def spend(run: Run, spending: pl.DataFrame) -> Section | None:
         "Each reply is counted once, at what it cost when it was first paid for.",
         "A judge has no known price, so the cost is unknown."
         if paid is None or every is None
-        else f"This run folder was billed {dollars(paid)}."
+        else f"This run folder was billed {partly_estimated(paid, run.summary.total_estimated_usd)}."
         + f" The cache saved about {dollars(every - paid)}, by not paying twice for a reply."
         * (every - paid > 5e-5),
         f"{count(int(batched['judgments'].sum()), 'reply', 'replies')} came in batches"

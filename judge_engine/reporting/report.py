@@ -75,8 +75,14 @@ def _claims(answers: list[Answer]) -> list[Claim]:
 
 def _cost(run: Run, afresh: float | None) -> Figure:
     cost, judgments = run.summary.total_cost_usd, count(run.summary.judged, "usable judgment")
+    guessed = run.summary.total_estimated_usd
+    estimated = f"; {dollars(guessed)} of the cost is estimated" * (guessed >= 5e-5)
     if stopped_early(run.summary):
-        return f"{cost_label(run.manifest)} so far", dollars(cost), f"{judgments} of {run.summary.planned:,}"
+        return (
+            f"{cost_label(run.manifest)} so far",
+            dollars(cost),
+            f"{judgments} of {run.summary.planned:,}{estimated}",
+        )
     if cost is not None and afresh and afresh > cost + 0.005:
         judgments += f"; {dollars(afresh)} from an empty cache"
-    return cost_label(run.manifest), dollars(cost), judgments
+    return cost_label(run.manifest), dollars(cost), judgments + estimated

@@ -122,6 +122,12 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
 
 
+def partly_estimated(amount: float | None, estimated_usd: float) -> str:
+    """Dollars, with the part of them that no provider reported."""
+    shown = amount is not None and estimated_usd >= 5e-5
+    return dollars(amount) + f" ({dollars(estimated_usd)} of it estimated)" * shown
+
+
 def listed(names: Sequence[str], most: int = 4) -> str:
     shown = [*names[: most - 1], f"{len(names) - most + 1:,} others"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

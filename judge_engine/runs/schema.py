@@ -130,6 +130,10 @@ class Summary(Struct, kw_only=True):
     calls: int = 0
     cached: int = 0
     cost_usd: float | None = None
+    estimated_usd: float = 0.0
+    """The part of `cost_usd` that no provider reported: replies that were lost, or came without usage."""
+    total_estimated_usd: float = 0.0
+    """The same part of `total_cost_usd`, with the reservations of open batches and killed runs."""
     reasons: list[str] = field(default_factory=list)
     """Why the run is not complete. They may quote a provider, who may quote a request."""
     notes: list[str] = field(default_factory=list)

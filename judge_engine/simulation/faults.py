@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 Json = dict[str, Any]
 FaultName = Literal[
     "server-error",
+    "bare-429",
     "litellm-no-credit",
     "litellm-budget",
     "litellm-policy",
@@ -51,6 +52,7 @@ _GROQ_LIMITS = {
 
 FAULTS: dict[FaultName, Fault] = {
     "server-error": Fault(500, "The server had an error."),
+    "bare-429": Fault(429, "This team has used its allowance."),
     "litellm-no-credit": _litellm(429, "throttling_error", f"litellm.RateLimitError: {_OVER_QUOTA}"),
     "litellm-budget": _litellm(422, "budget_exceeded", "Budget has been exceeded! Max budget: 10.0"),
     "litellm-policy": _litellm(400, "invalid_request_error", "litellm.ContentPolicyViolationError: flagged"),

@@ -48,6 +48,7 @@ async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
     routes += [web.post(path, partial(_call, service, MESSAGES)) for path in _CLOUD_PATHS]
     routes.append(web.get("/{_:(.*/)?}stats", partial(_stats, service)))
     routes.append(web.get("/{_:(.*/)?}api/ps", partial(_loaded_models, service)))
+    routes.append(web.post("/{_:(.*/)?}api/generate", partial(_load_model, service)))
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
     app.add_routes([*routes, *batch_routes(service)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -61,6 +62,11 @@ async def _call(service: Service, wire: Wire, request: web.Request) -> web.Strea
         body = msgspec.json.decode(await request.read(), type=dict[str, Any])
     except msgspec.DecodeError:
         body = {}
+    if service.behaviour.is_down(service.options, service.billed.calls):
+        service.calls += 1
+        if service.options.outage_resets:
+            _hang_up(request)
+        return web.Response(status=502, text="Bad Gateway")
     if "model" in request.match_info:
         body["model"] = request.match_info["model"]
     if request.match_info.get("aws_stream"):
@@ -70,7 +76,9 @@ async def _call(service: Service, wire: Wire, request: web.Request) -> web.Strea
     if service.options.limit_headers:
         for name, bucket in service.buckets.items():
             headers |= wire.limit_headers(name, bucket)
-    return await _deliver(service, request, status, reply, headers, service.options.latency_s)
+    async with service.behaviour.slot:  # As in a real queue, a caller who gives up does not free its turn.
+        latency_s = service.behaviour.latency_s(service.options)
+        return await _deliver(service, request, status, reply, headers, latency_s)
 
 
 async def _deliver(
@@ -127,6 +135,11 @@ async def _loaded_models(service: Service, _request: web.Request) -> web.Respons
     return respond({"models": told if options.tells_context else []})
 
 
+async def _load_model(service: Service, request: web.Request) -> web.Response:
+    service.models.add((await request.json())["model"])
+    return respond({"done": True, "done_reason": "load"})
+
+
 async def _stats(service: Service, _request: web.Request) -> web.Response:
     counts = {"calls": service.calls, "throttled": service.throttled, "tokens": service.billed.tokens}
-    return respond({**counts, "billed": service.billed})
+    return respond({**counts, "billed": service.billed, "wasted": service.wasted})

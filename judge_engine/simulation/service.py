@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from judge_engine.errors import InputError
 from judge_engine.runs.schema import SIMULATED
+from judge_engine.simulation.behaviour import Behaviour, BehaviourOptions, thinking_tokens
 from judge_engine.simulation.faults import FAULTS, FaultName
 from judge_engine.simulation.judge import answer, count_tokens
 from judge_engine.transcripts.vision import Image, image_tokens
@@ -31,10 +32,9 @@ class Scripted(Exception):  # noqa: N818 (it may as well be a success)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(BehaviourOptions):
     """How the server behaves. docs/simulation.md describes each."""
 
-    latency_s: float = 0.0
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     burst_s: float = 60.0
@@ -58,7 +58,6 @@ class Options:
     """Whether a batch that ends early was cancelled, and did not expire."""
     batch_queue_tokens: int | None = None
     record: int = 1000
-    seed: int = 0
 
 
 class Prompt(Struct, frozen=True):
@@ -81,6 +80,10 @@ class Billed(Struct):
     cache_write: int = 0
     output: int = 0
 
+    def add(self, other: "Billed") -> None:
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
     @property
     def prompt(self) -> int:
         return self.input + self.cache_read + self.cache_write
@@ -96,6 +99,8 @@ class Answer(Struct, frozen=True):
     billed: Billed
     cut_off: bool
     reasoning_tokens: int
+    failed: bool = False
+    """An error ended it, after it was billed."""
 
 
 class Seen(Struct, frozen=True):
@@ -137,6 +142,9 @@ class Service:
         self.calls = 0
         self.throttled = 0
         self.billed = Billed()
+        self.wasted = Billed()
+        """The part of `billed` that was cut off, or ended in an error."""
+        self.behaviour = Behaviour(options)
         self.models: set[str] = set()
         self.batches: dict[str, Any] = {}
         self.files: dict[str, bytes] = {}
@@ -151,9 +159,11 @@ class Service:
         self.calls += 1
         if scripted := next(self._script, None):
             raise Scripted(scripted.status, scripted.body, scripted.code, scripted.headers)
-        if self._random.random() < self.options.fault_rate:
+        if self._random.random() < self.options.fault_rate and self.billed.calls >= self.options.faults_after:
             status, body, headers = FAULTS[self.options.fault]
             raise Scripted(status, body, headers=headers)
+        if (highest := self.options.highest_cap) and (prompt.max_output_tokens or 0) > highest:
+            raise Scripted(400, f"max_tokens is too large. This model supports at most {highest}.")
         self.models.add(prompt.model)
         prefix = prompt.text[: prompt.cached_chars]
         result = self._answer(prompt, prefix)
@@ -163,8 +173,9 @@ class Service:
             if len(self._prefixes) >= _MAX_CACHED_PREFIXES:
                 self._prefixes.clear()
             self._prefixes.add(hash((prompt.model, prefix)))
-        for name in Billed.__struct_fields__:
-            setattr(self.billed, name, getattr(self.billed, name) + getattr(result.billed, name))
+        self.billed.add(result.billed)
+        if result.cut_off or result.failed:
+            self.wasted.add(result.billed)
         return result
 
     def breaks_stream(self) -> bool:
@@ -181,7 +192,8 @@ class Service:
             else:
                 billed.cache_write = cached
         changed = options.model_changes_after is not None and self.billed.calls >= options.model_changes_after
-        model = (f"{prompt.model}-next" if changed else prompt.model) + SIMULATED
+        model = (f"{prompt.model}-next" if changed else prompt.model) + self.behaviour.snapshot(options)
+        model += SIMULATED
         if prompt.embedding:
             return Answer(model, prompt.text, billed, cut_off=False, reasoning_tokens=0)
         if options.only_reasons:
@@ -195,11 +207,14 @@ class Service:
             )
         except InputError as error:
             raise Scripted(404, str(error), "model_not_found") from None
-        billed.output = count_tokens(text)
+        if self.behaviour.fails_after_billing(options):
+            return Answer(model, "", billed, cut_off=False, reasoning_tokens=0, failed=True)
+        thought = thinking_tokens(options, prompt.text)
+        billed.output = thought + count_tokens(text)
         if cap is not None and billed.output > cap:
-            billed.output = cap
-            return Answer(model, text[: 4 * cap], billed, cut_off=True, reasoning_tokens=0)
-        return Answer(model, text, billed, cut_off=False, reasoning_tokens=0)
+            billed.output, thought = cap, min(thought, cap)
+            return Answer(model, text[: 4 * (cap - thought)], billed, cut_off=True, reasoning_tokens=thought)
+        return Answer(model, text, billed, cut_off=False, reasoning_tokens=thought)
 
     def _fit(self, tokens: int, cap: int) -> int:
         """The prompt's tokens that the context takes in."""

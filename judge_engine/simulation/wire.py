@@ -127,6 +127,10 @@ def _openai_usage(answer: Answer, prompt: str, output: str) -> Json:
     }
 
 
+def _ending(answer: Answer, complete: str, cut_off: str, failed: str) -> str:
+    return failed if answer.failed else cut_off if answer.cut_off else complete
+
+
 def _write_chat(answer: Answer, _request: Json) -> Json:
     message = {"role": "assistant", "content": answer.text, "refusal": None}
     return {
@@ -135,14 +139,14 @@ def _write_chat(answer: Answer, _request: Json) -> Json:
         "created": 0,
         "model": answer.model,
         "choices": [
-            {"index": 0, "message": message, "finish_reason": "length" if answer.cut_off else "stop"}
+            {"index": 0, "message": message, "finish_reason": _ending(answer, "stop", "length", "error")}
         ],
         "usage": _openai_usage(answer, "prompt", "completion"),
     }
 
 
 def _write_responses(answer: Answer, _request: Json) -> Json:
-    status = "incomplete" if answer.cut_off else "completed"
+    status = _ending(answer, "completed", "incomplete", "failed")
     content = [{"type": "output_text", "text": answer.text, "annotations": []}]
     message = {"type": "message", "id": "msg_0", "role": "assistant", "status": status, "content": content}
     return {
@@ -167,7 +171,7 @@ def _write_messages(answer: Answer, _request: Json) -> Json:
         "role": "assistant",
         "model": answer.model,
         "content": [{"type": "text", "text": answer.text}] if answer.text else [],
-        "stop_reason": "max_tokens" if answer.cut_off else "end_turn",
+        "stop_reason": _ending(answer, "end_turn", "max_tokens", "error"),
         "stop_sequence": None,
         "usage": {
             "input_tokens": answer.billed.input,

@@ -19,15 +19,22 @@ from judge_engine.judging.judgments import Rehearsal
 from judge_engine.judging.requests import JudgeRequest, Round
 from judge_engine.judging.texts import Texts
 from judge_engine.providers.registry import obstacle
+from judge_engine.reporting.wording import dollars
 from judge_engine.runs.reader import open_run
 from judge_engine.runs.schema import FULL, Manifest
 from judge_engine.study.extending import inherit, require_same_basis
 from judge_engine.study.manifest import manifest_of
-from judge_engine.study.resuming import require_place, require_same_study, resumed
+from judge_engine.study.resuming import recall_caps, require_place, require_same_study, resumed
 
 _NOTHING_TO_JUDGE = (
     "No item has transcripts that can be judged. Add logs of the same items, or score each one by a [rubric]."
 )
+
+_WHY_AGAIN = {
+    "cut_off": "were cut off under a lower output cap",
+    "provider_error": "ended in the provider's error",
+    "truncated_input": "were truncated to a smaller context",
+}
 
 StudyLike = Study | str | Path | Mapping[str, Any]
 
@@ -108,6 +115,7 @@ class Plan:
         """Refuse a folder that the results could not go into."""
         prepared, cost = self.prepared, "" if self.cost_usd is None else f" for ${self.cost_usd:,.2f}"
         require_place(folder, prepared.job)
+        recall_caps(prepared.job, folder)
         prepared.keep_first_round(*(rendered := prepared.take_first_round()))
         price = f"{self.calls:,} calls would be sent{cost}"
         require_same_study(folder, prepared.job, prepared.manifest, rendered[0], price)
@@ -127,6 +135,7 @@ def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
     manifest = manifest_of(job)
     if earlier:
         require_same_basis(job, manifest, earlier)
+    recall_caps(job, None if out is None else Path(out))
     planned = _price(Prepared(given, job, manifest))
     if out is not None:
         planned.require_folder(Path(out))
@@ -153,6 +162,7 @@ def _price(prepared: Prepared) -> Plan:
         notes.append(
             f"{len(later):,} requests depend on earlier replies, so their number and cost are estimates."
         )
+    notes += [note for judge, estimate in sending.items() for note in _cost_notes(judge, estimate)]
     costs, times = ([getattr(each, name) for each in sending.values()] for name in ("cost_usd", "seconds"))
     return Plan(
         calls=sum(each.calls for each in estimates.values()),
@@ -178,6 +188,17 @@ def _later_rounds(job: Job, first: Round, engine: Engine) -> list[JudgeRequest]:
         return [
             request for asked in job.rounds(first, so_far) if asked is not first for request in asked.requests
         ]
+
+
+def _cost_notes(judge: Judge, estimate: Estimate) -> Iterator[str]:
+    for failure, why in _WHY_AGAIN.items():
+        if count := estimate.asked_again.get(failure):
+            yield f"Judge {judge.name!r}: {count:,} calls are sent again, because they {why}."
+    if estimate.thinking_usd:
+        yield (
+            f"Judge {judge.name!r} is priced for short replies. If it thinks before it answers, expect "
+            f"about {dollars(estimate.thinking_usd)}. A pilot tells which."
+        )
 
 
 def _obstacles(estimates: Mapping[Judge, Estimate]) -> Iterator[str]:

@@ -32,6 +32,15 @@ def resumed(study: Study, folder: Path) -> Study:
     return load_study(study, run={"protocols": before.protocols}) if study.judges and before.judges else study
 
 
+def recall_caps(job: Job, folder: Path | None) -> None:
+    """Tell each judge the output caps that it had in this folder and in the run that it extends."""
+    begun = open_run(folder) if folder and (folder / schema.MANIFEST).exists() else None
+    for run in filter(None, (begun, job.inputs.earlier)):
+        for judge in job.judges:
+            if cap := run.manifest.study["judges"].get(judge.name, {}).get("max_output_tokens"):
+                judge.earlier_caps.add(cap)
+
+
 def require_place(folder: Path, job: Job) -> None:
     """Refuse a place that cannot be a run folder."""
     if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):

@@ -130,9 +130,8 @@ def _finish(prepared: Prepared, so_far: Judgments, ending: Ending, folder: Path,
     if not ending.interrupted:
         write_pages(Run(made))
     if is_less:
-        writer.write_json(
-            folder / schema.SUMMARY, replace(before.summary, total_cost_usd=summary.total_cost_usd)
-        )
+        spent = {name: getattr(summary, name) for name in ("total_cost_usd", "total_estimated_usd")}
+        writer.write_json(folder / schema.SUMMARY, replace(before.summary, **spent))
         return Run(writer.set_aside(folder, made))
     writer.replace_results(folder, made)
     return Run(folder)

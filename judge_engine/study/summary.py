@@ -67,6 +67,8 @@ def summarise(
         calls=ending.tally.calls,
         cached=ending.tally.cached,
         cost_usd=ending.tally.cost_usd,
+        estimated_usd=ending.tally.estimated_usd,
+        total_estimated_usd=ending.tally.total_estimated_usd,
     ).saying(reasons=reasons, notes=notes)
 
 

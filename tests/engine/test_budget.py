@@ -214,3 +214,14 @@ def test_live_calls_never_stake_more_than_half_of_what_is_left():
     budget = Budget(LocalLedger(None), 1.0, Tally())
     assert [budget.reserve(0.2) for _ in range(3)] == [True, True, False]
     assert budget.reserve(0.5, batch=True)
+
+
+async def test_every_total_says_how_much_of_it_is_estimated(cache, tmp_path, either_way):
+    _, main = either_way(lambda name: {"estimated": name == "0"})
+    options, one_call = {"ledger": tmp_path / "ledger.json", "budget_usd": 1}, 180e-6
+    first = await run(cache, main, asks(3), **options)
+    assert sorted(outcome.estimated_usd for *_, outcome in first.outcomes) == [0, 0, pytest.approx(one_call)]
+    assert first.tally.cost_usd - first.tally.estimated_usd == pytest.approx(2 * one_call)
+    later = (await run(cache, main, asks(5), **options)).tally
+    assert (later.cost_usd, later.estimated_usd) == (pytest.approx(2 * one_call), 0)
+    assert later.total_estimated_usd == pytest.approx(first.tally.estimated_usd)

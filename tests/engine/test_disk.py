@@ -1,7 +1,13 @@
+import asyncio
+import os
 import pickle
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import anyio
 import diskcache
@@ -11,6 +17,7 @@ from scripted import Scripted, asks, judge, run
 from judge_engine import InputError, JudgeEngineError, cache_stats, export_cache, import_cache, prune_cache
 from judge_engine.engine.disk import DiskStore, DiskTable
 from judge_engine.engine.maintenance import forget_batches
+from judge_engine.engine.store import patiently
 
 
 def test_a_new_table_is_a_diskcache_that_writes_ahead_and_never_evicts(tmp_path):
@@ -86,3 +93,45 @@ def test_a_damaged_or_foreign_database_is_named(tmp_path):
     (tmp_path / "cache.db").write_bytes(b"not a database" * 100)
     with pytest.raises(JudgeEngineError, match="Restore it"):
         DiskTable(tmp_path)
+
+
+def test_a_run_that_holds_the_database_is_waited_for_aloud(tmp_path, caplog):
+    with closing(DiskTable(tmp_path)) as table, closing(sqlite3.connect(tmp_path / "cache.db")) as suspended:
+        suspended.execute("BEGIN IMMEDIATE")
+
+        async def write():
+            asyncio.get_running_loop().call_soon(suspended.rollback)
+            await patiently(lambda: table.put_many({"key": b"value"}))
+
+        anyio.run(write)
+        assert table.get_many(["key"]) == {"key": b"value"}
+    assert "Another run has locked the cache" in caplog.text
+
+
+AS_A_USER = """
+import os, signal, sys, anyio
+from scripted import Scripted, asks, judge, run
+
+def script(name):
+    if name == sys.argv[3]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+anyio.run(run, sys.argv[1] + "-warm-up", judge(Scripted()), asks(1))  # Imports need root's rights.
+os.setgroups([4000]), os.setgid(int(sys.argv[2])), os.setuid(int(sys.argv[2])), os.umask(0o022)
+print(len(anyio.run(run, sys.argv[1], judge(Scripted(script)), asks(30)).verdicts))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid") or os.getuid(), reason="needs root, to act as two users")
+def test_two_users_of_a_group_writable_cache_never_lock_each_other_out():
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        (cache := Path(scratch, "cache")).mkdir()
+        os.chown(cache, 4001, 4000)
+        cache.chmod(0o775)
+        for user, killed_at, code in ((4002, "9", -9), (4001, "20", -9), (4002, "", 0)):
+            command = [sys.executable, "-c", AS_A_USER, cache, str(user), killed_at]
+            done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=60)
+            assert done.returncode == code, done.stderr
+    assert done.stdout == "30\n"

@@ -40,7 +40,8 @@ async def test_a_kill_repays_only_calls_in_flight_and_the_ledger_covers_them(tmp
         assert killed.returncode == -9, killed.stderr
         sent += len(killed.stdout.split())
         with Engine(tmp_path / "cache", tmp_path / "ledger") as engine:
-            assert engine.tally.total_cost_usd >= sent * one_call
+            tally = engine.tally
+            assert tally.total_cost_usd >= sent * one_call >= tally.total_cost_usd - tally.total_estimated_usd
     provider = Scripted()
     result = await run(tmp_path / "cache", judge(provider), asks(200), ledger=tmp_path / "ledger")
     assert (len(result.outcomes), len(result.verdicts)) == (200, 200)

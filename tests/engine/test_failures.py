@@ -4,6 +4,7 @@ import pytest
 from scripted import Scripted, asks, error, judge, now, run
 
 from judge_engine.engine.engine import Engine
+from judge_engine.providers.records import Usage
 
 pytestmark = pytest.mark.anyio
 
@@ -86,13 +87,6 @@ async def test_a_small_study_reports_poor_replies_as_they_are(cache):
     assert (Counter(result.failures.values()), result.halts) == ({"unreadable": 60}, [])
 
 
-async def test_a_lasting_outage_stops_the_judge(cache):
-    provider = Scripted(always())
-    result = await run(cache, judge(provider, concurrency=8), asks(5000))
-    assert "in a row" in result.halts[0].message
-    assert len(provider.sent) <= 10 * (20 + 8)
-
-
 async def test_another_answering_model_stops_the_judge_and_gives_no_verdicts(cache):
     provider = Scripted(lambda name: {"model": "old" if int(name) < 100 else "new"})
     for _ in range(2):
@@ -112,3 +106,42 @@ async def test_the_model_is_checked_against_stored_replies_that_come_late_in_the
         [halt] = await engine.run([(main, asks(1000), estimate)], lambda *ended: outcomes.append(ended[2]))
     assert "from old to m" in halt.message
     assert [outcome.model for outcome in outcomes if outcome.verdict] == ["old"] * 500
+
+
+async def test_listed_snapshots_count_as_one_judge_and_no_other_does(cache):
+    provider = Scripted(lambda name: {"model": "c" if name == "90" else "ab"[int(name) % 2]})
+    stopped = await run(cache, judge(provider), asks(80))
+    assert 'accepted_models = ["a", "b"]' in stopped.halts[0].message
+    listing = judge(provider, accepted_models=("a", "b"))
+    result = await run(cache, listing, asks(80))
+    assert (result.halts, result.failures, len(provider.sent)) == ([], {}, 80)
+    result = await run(cache, listing, asks(500))
+    assert (result.failures, "c answered" in result.halts[0].message) == ({"90": "model_changed"}, True)
+
+
+async def test_an_error_inside_a_billed_reply_is_asked_again_by_a_resume(cache):
+    broken = Scripted(lambda name: {"stop": "provider_error"} if name == "1" else None)
+    finals = []
+    for _ in range(2):
+        result = await run(cache, judge(broken), asks(3))
+        assert result.failures == {"1": "provider_error"}
+        finals.append(all(outcome.final for *_, outcome in result.outcomes))
+    assert (broken.sent.count("1"), finals) == (6, [False, True])
+    with Engine(cache) as engine:
+        assert engine.estimate(judge(broken), asks(3)).asked_again == {"provider_error": 1}
+    mended = Scripted()
+    for _ in range(2):
+        assert (await run(cache, judge(mended), asks(3))).failures == {}
+    assert mended.sent == ["1"]
+
+
+@pytest.mark.parametrize("source", ["context_tokens", "served_context"])
+async def test_a_truncated_prompt_is_asked_again_only_once_the_context_has_grown(cache, source):
+    sent = []
+    for context in (2048, 2048, 1024, 4096, 4096, 16_384, 2048):
+        truncated = {"stop": "truncated_input", "usage": Usage(context // 2, output=20)}
+        provider = Scripted({"0": truncated if context < 9000 else None}.get)
+        setattr(provider, source, context)
+        result = await run(cache, judge(provider), asks(1))
+        sent.append(len(provider.sent))
+    assert (sent, result.verdicts) == ([1, 0, 0, 1, 0, 1, 0], {"0": "0"})

@@ -70,3 +70,19 @@ def test_the_commands(filled, cli, tmp_path):
     assert "Deleted 5" in cli("cache", "prune", copy, "--model", "other").stdout
     [group] = json.loads(cli("cache", "stats", copy, "--json").stdout)["judges"]
     assert (group["replies"], group["cost_usd"]) == (600, pytest.approx(600 * 180e-6))
+
+
+def test_prune_selects_failures_and_keeps_those_that_were_mended(cache):
+    stops = {"0": "cut_off", "1": "refused", "2": "provider_error", "3": "provider_error"}
+
+    def script(name):
+        return (
+            {"stop": stops[name]} if name in stops and provider.sent.count("3") * (name == "3") < 2 else None
+        )
+
+    anyio.run(run, cache, judge(provider := Scripted(script)), asks(6))
+    with pytest.raises(InputError, match="Did you mean 'cut_off'"):
+        prune_cache(cache, failure="cutoff")
+    assert [prune_cache(cache, failure=kind) for kind in ("refused", "any", "any")] == [1, 1 + 3, 0]
+    anyio.run(run, cache, judge(again := Scripted()), asks(6))
+    assert sorted(again.sent) == ["0", "1", "2"]

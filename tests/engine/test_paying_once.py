@@ -1,12 +1,17 @@
+import asyncio
+import os
 import pickle
 import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import anyio
 import diskcache
 import pytest
 from scripted import Ask, Scripted, asks, error, judge, run
 
+from judge_engine import prune_cache
+from judge_engine.engine.backends import open_store
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
 
@@ -60,7 +65,7 @@ async def test_only_calls_without_a_reply_are_sent_again(cache):
 
 async def test_replies_meet_their_calls_in_any_order(cache):
     provider = Scripted(lambda name: anyio.sleep({"1": 0.06, "2": 0.09, "3": 0.01}.get(name, 0)))
-    result = await run(cache, judge(provider), asks(4))
+    result = await run(cache, judge(provider, requests_per_minute=1e6), asks(4))
     assert list(result.verdicts.items()) == [(name, name) for name in "0312"]
 
 
@@ -145,3 +150,13 @@ def test_a_cache_of_another_format_is_refused(cache):
     sqlite3.connect(cache / "replies" / "cache.db").execute("PRAGMA user_version = 2").connection.close()
     with pytest.raises(InputError, match="format 2"):
         Engine(cache)
+
+
+async def test_a_wait_for_another_run_says_who_is_waited_for(either_cache, caplog):
+    keys = [outcome.key for *_, outcome in (await run(either_cache, judge(Scripted()), asks(2))).outcomes]
+    prune_cache(either_cache, everything=True)
+    with closing(open_store(either_cache)) as suspended:
+        suspended.claim(keys[:1])
+        asyncio.get_running_loop().call_later(20, suspended.release, keys[:1])
+        assert len((await run(either_cache, judge(Scripted()), asks(2))).verdicts) == 2
+    assert caplog.text.count(f"Waiting for process {os.getpid()} of ") == 1

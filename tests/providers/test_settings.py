@@ -59,6 +59,7 @@ def test_identity_covers_what_affects_a_reply_and_nothing_else(judge):
             "max_attempts": 1,
             "timeout_s": 1,
         },
+        {"max_output_tokens": 9, "accepted_models": ["m-1"]},
         {"batch": True, "price": {"input": 1, "output": 1}, "context_tokens": 9000},
         {"api_key_env": "OTHER", "extra_headers_env": {"X-Gate": "GATE"}},
     ]
@@ -69,7 +70,6 @@ def test_identity_covers_what_affects_a_reply_and_nothing_else(judge):
         {"model": "n"},
         {"base_url": "http://127.0.0.1/v1"},
         {"api": "responses"},
-        {"max_output_tokens": 9},
         {"temperature": 0},
         {"reasoning_effort": "low"},
         {"extra_body": {"seed": 1}},
@@ -82,5 +82,5 @@ def test_identity_covers_what_affects_a_reply_and_nothing_else(judge):
 
 def test_a_provider_can_be_registered(monkeypatch):
     monkeypatch.setattr(registry, "_FACTORIES", {})
-    registry.register_provider("mine", lambda settings: settings.model)
-    assert registry.make_provider(JudgeSettings(provider="mine", model="m")) == "m"
+    registry.register_provider("mine", lambda settings: (settings.model, settings.max_output_tokens))
+    assert registry.make_provider(JudgeSettings(provider="mine", model="m")) == ("m", 4096)

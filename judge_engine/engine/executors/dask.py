@@ -22,14 +22,15 @@ from judge_engine.engine.executors.partitions import (
     judge_partition,
 )
 from judge_engine.engine.queue import CallQueue
-from judge_engine.engine.replies import CallState
 from judge_engine.engine.scheduler import Scheduler
+from judge_engine.engine.state import CallState
 from judge_engine.errors import JudgeEngineError
 
 _WIND_UP_S = 6.0
 """How long an interrupted run waits for workers that have no paid reply on its way."""
 _WAVES = 32
 """The most calls in a partition, in multiples of `concurrency`. Its last wave leaves connections idle."""
+_FEWEST_CALLS, _USUAL_IN_FLIGHT = 64, 256
 _PARTITION_BYTES = 32 << 20
 
 
@@ -77,7 +78,7 @@ class DaskExecutor:
         """Ship a partition if one is ready, or else look up more calls."""
         concurrency = self._scheduler.judge.settings.concurrency
         share = ceil(self._scheduler.forecast.estimate.calls / self._client.most_tasks)
-        size = max(concurrency, min(share, _WAVES * concurrency))
+        size = max(concurrency or _FEWEST_CALLS, min(share, _WAVES * (concurrency or _USUAL_IN_FLIGHT)))
         if self._queue.exhausted or len(self._unsent) >= size:
             self._ship(size)
         else:

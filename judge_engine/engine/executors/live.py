@@ -1,168 +1,188 @@
-"""The live executor: one request at a time from each of `concurrency` workers."""
+"""The live executor: one request for each call, as fast as the window, the quota and the budget allow."""
 
 import asyncio
 from contextlib import suppress
 from functools import partial
+from math import inf
+from typing import NamedTuple
 
 import anyio
-from anyio.abc import TaskGroup
 
 from judge_engine.engine.queue import CallQueue
-from judge_engine.engine.replies import CallState, StoredReply, encode, may_be_the_cap
 from judge_engine.engine.scheduler import Scheduler
+from judge_engine.engine.state import CallState, StoredReply, encode
 from judge_engine.engine.store import Table, patiently
-from judge_engine.engine.waiting import HaltedError, is_passing, retry
+from judge_engine.engine.waiting import Bell, HaltedError, is_passing, retry
+from judge_engine.engine.window import Flight, most_in_flight
 from judge_engine.errors import JudgeEngineError
 from judge_engine.providers.records import ProviderError, Usage
 
-_OPENING_S = 1.0
-_FIRST_HIRING_S = 0.25
-_QUICKEST_HIRING_S = 0.004
-_ATTEMPTS_TO_REACH = 6
-"""A judge that has never answered is more likely at another address than down."""
 _GATHER_S = 0.01
 _LONGEST_WAIT_S = 900.0
+_INSTANT_S = 1.0
+
+
+class _Admission(NamedTuple):
+    """What a request has taken from the quota, the budget and the window."""
+
+    expected: Usage | None
+    reserved_usd: float
+    flight: Flight
 
 
 class LiveExecutor:
     def __init__(self, scheduler: Scheduler, queue: CallQueue) -> None:
-        self._scheduler = scheduler
-        self._queue = queue
+        self._scheduler, self._queue = scheduler, queue
+        self._pacer, self._window, self._breaker = scheduler.pacer, scheduler.window, scheduler.breaker
+        self._now = scheduler.clock.now
         self._writer = _Writer(scheduler.round.store.replies)
         # Every call passes this lock and the writer's event, and anyio's own cost several times more.
         self._gate = asyncio.Lock()
-        self._heard = anyio.Event()
+        self._room = Bell()
 
     async def execute(self) -> None:
         scheduler = self._scheduler
-        if (first := await self._queue.next()) is None:
+        self._window.most = most_in_flight(len(scheduler.round.schedulers))
+        await scheduler.ask_context()
+        if (state := await self._queue.next()) is None:
             return
         await scheduler.connect()
         try:
-            async with anyio.create_task_group() as workers:
-                workers.start_soon(self._work, first)
-                if not scheduler.pacer.heard:
-                    # The first answer brings the provider's limits, or shows that the key is wrong.
-                    with anyio.move_on_after(_OPENING_S):
-                        await self._heard.wait()
-                try:
-                    await self._hire(workers)
-                except Exception as error:  # Raised here, it would cancel the calls on their way.
-                    scheduler.round.abort(error)
+            async with anyio.create_task_group() as calls:
+                with scheduler.guarded():
+                    while state is not None:
+                        calls.start_soon(self._pursue, state, await self._admit(state))
+                        state = await self._queue.next()
         finally:
             self._writer.salvage()
 
-    async def _hire(self, workers: TaskGroup) -> None:
-        """Start a worker for each further call. Where no limit is known they start one by one and ever
-        faster, so that the first 429 is heard before many more calls have met it.
-        """
-        scheduler = self._scheduler
-        for hired in range(1, scheduler.judge.settings.concurrency):
-            if (state := await self._queue.next()) is None:
-                return
-            workers.start_soon(self._work, state)
-            if not scheduler.pacer.limited:
-                await scheduler.news.wait(max(_QUICKEST_HIRING_S, _FIRST_HIRING_S / hired))
-
-    async def _work(self, state: CallState | None) -> None:
-        try:
-            while state is not None:
-                await self._pursue(state)
-                state = await self._queue.next()
-        except HaltedError:
-            pass
-        except Exception as error:
-            self._scheduler.round.abort(error)
-        finally:
-            self._heard.set()
-
-    async def _pursue(self, state: CallState) -> None:
-        scheduler, queue = self._scheduler, self._queue
-        try:
-            while not state.done:
-                try:
-                    stored = await self._attempt(state)
-                except ProviderError as error:
-                    attempts = scheduler.judge.settings.max_attempts
-                    if error.kind == "connection" and not scheduler.health.has_verdict:
-                        attempts = min(attempts, _ATTEMPTS_TO_REACH)
-                    stored = await retry(partial(self._attempt, state), error, attempts, scheduler.sleep)
-                await self._writer.put(state.reply_key, encode(stored))
-                scheduler.receive(state, stored)
-        except ProviderError as error:
-            queue.finish(state, error)
-        else:
-            queue.finish(state)
-        if state.shared:
-            queue.answered(state, replied=state.asks > 0)
-
-    async def _attempt(self, state: CallState) -> StoredReply:
-        """Send the call once. If a lowered cap spoils that, it waits for money to go with the full one."""
-        round_ = self._scheduler.round
-        while True:
+    async def _pursue(self, state: CallState, admission: _Admission) -> None:
+        """Send a call until it has an outcome."""
+        with self._scheduler.guarded():
             try:
-                stored = await self._send(state)
-                if not (state.cap and may_be_the_cap(stored.reply)):
-                    return stored
-                round_.tally.calls += 1
+                await self._ask(state, admission)
+                while not state.done:
+                    await self._ask(state, await self._admit(state))
             except ProviderError as error:
-                if not (state.cap and may_be_the_cap(error)):
-                    raise
-            await patiently(round_.budget.note_cut, state.reply_key)
-
-    async def _send(self, state: CallState) -> StoredReply:
-        scheduler, pacer = self._scheduler, self._scheduler.pacer
-        expected, reserved_usd = await self._admit(state)
-        cost_usd = 0.0
-        try:
-            request = state.build()
-            cost_usd = reserved_usd  # Until it is known, the outcome counts as the worst.
-            sent_at = scheduler.clock.now()
-            self._writer.awaited += 1
-            try:
-                reply, quota = await scheduler.judge.provider.complete(request)
-            finally:
-                self._writer.awaited -= 1
-            if reply.cost_usd is not None and not (
-                reply.estimated and scheduler.round.budget.limit_usd is not None
-            ):
-                cost_usd = reply.cost_usd
-            scheduler.ceiling.learn(state, reply)
-        except ProviderError as error:
-            if error.maybe_billed:
-                scheduler.forecast.lose()
+                self._queue.finish(state, error)
             else:
-                cost_usd = 0.0
-                pacer.refund(expected)
-            self._heed(state, error, sent_at)
-            raise
-        finally:
-            scheduler.settle(reserved_usd, cost_usd)
-            self._heard.set()
-        pacer.hear(quota)
-        pacer.settle(state.call, expected, reply.usage)
-        return StoredReply(
-            reply, int(scheduler.clock.unix()), round(1000 * (scheduler.clock.now() - sent_at))
-        )
+                self._queue.finish(state)
+            if state.shared:
+                self._queue.answered(state, replied=state.received > 0)
 
-    async def _admit(self, state: CallState) -> tuple[Usage | None, float]:
-        """Wait, in order of arrival, for quota and then for money."""
-        scheduler = self._scheduler
+    async def _ask(self, state: CallState, admission: _Admission) -> None:
+        try:
+            await self._send(state, admission)
+        except ProviderError as error:
+            scheduler = self._scheduler
+            attempts = scheduler.judge.settings.max_attempts
+            again = partial(self._send_again, state)
+            await retry(again, error, attempts, scheduler.sleep, excused=lambda: self._breaker.paused)
+
+    async def _send_again(self, state: CallState) -> None:
+        await self._send(state, await self._admit(state))
+
+    async def _admit(self, state: CallState) -> _Admission:
+        """Wait, in order of arrival, for room in the window, for quota and then for money."""
+        scheduler, pacer = self._scheduler, self._pacer
         scheduler.queued += 1
         try:
             async with self._gate:
-                while True:
-                    expected = scheduler.pacer.expect(state.call)
-                    if not (wait_s := await patiently(scheduler.pacer.take, state.call, expected)):
-                        return expected, await scheduler.reserve(state)
-                    # Replies that used less than expected shorten the wait, so look again soon.
-                    await scheduler.sleep(min(wait_s, 0.1))
+                while not scheduler.halted:
+                    if wait_s := self._window.wait_s() or self._breaker.wait_s():
+                        await self._room.wait(min(wait_s, 1.0))
+                        continue
+                    expected, cap = pacer.expect(state.call), scheduler.caps.choose(state)
+                    if wait_s := await patiently(pacer.take, state.call, expected, cap):
+                        # Replies that used less than expected shorten the wait, so look again soon.
+                        await scheduler.sleep(min(wait_s, 0.1))
+                        continue
+                    reserved_usd = await scheduler.reserve(state)
+                    flight = self._window.enter(limited=pacer.limited)
+                    self._breaker.send(flight.number)
+                    return _Admission(expected, reserved_usd, flight)
+                raise HaltedError
         finally:
             scheduler.queued -= 1
 
-    def _heed(self, state: CallState, error: ProviderError, sent_at: float) -> None:
+    async def _send(self, state: CallState, admission: _Admission) -> None:
+        """One request. It keeps its place in the window until its reply is stored."""
+        scheduler, flight, paused = self._scheduler, admission.flight, self._breaker.paused
+        try:
+            stored = await self._request(state, admission)
+            latency_s = self._now() - flight.sent_at
+            self._breaker.succeed(flight.number)
+            await self._writer.put(state.reply_key, encode(stored))
+            scheduler.receive(state, stored)
+            if paused and not self._breaker.paused:
+                self._window.restart()
+            usable = state.verdict is not None
+            self._window.replied(flight, latency_s, usable=usable, limited=self._pacer.limited)
+        except ProviderError as error:
+            if await scheduler.try_another_cap(state, error):
+                return
+            self._heed(state, error, flight)
+            raise
+        finally:
+            self._window.leave(flight)
+            self._room.ring()
+            if refund_usd := self._breaker.refund_usd():
+                scheduler.settle(0.0, -refund_usd, estimated=True)
+
+    async def _request(self, state: CallState, admission: _Admission) -> StoredReply:
+        """Ask the provider, and settle the money and the quota however that ends."""
+        scheduler, provider = self._scheduler, self._scheduler.judge.provider
+        cost_usd, estimated = 0.0, True
+        self._writer.awaited += 1
+        try:
+            request = state.build(provider.max_output_tokens)
+            cost_usd = admission.reserved_usd  # Until it is known, the outcome counts as the worst.
+            reply, quota = await provider.complete(request)
+            scheduler.ceiling.learn(state, reply)
+            estimated = reply.estimated
+            if reply.cost_usd is not None and not (
+                estimated and scheduler.round.budget.limit_usd is not None
+            ):
+                cost_usd = reply.cost_usd
+        except ProviderError as error:
+            cost_usd = self._book_failure(state, error, admission)
+            raise
+        finally:
+            self._writer.awaited -= 1
+            scheduler.settle(admission.reserved_usd, cost_usd, estimated=estimated)
+        self._pacer.hear(quota)
+        self._pacer.settle(state.call, admission.expected, state.cap, reply.usage)
+        latency_s = self._now() - admission.flight.sent_at
+        return scheduler.replies.stamp(reply, state.cap, scheduler.clock.unix(), latency_s)
+
+    def _book_failure(self, state: CallState, error: ProviderError, admission: _Admission) -> float:
+        """Tell the breaker, and return the dollars to count for a request that got no reply."""
+        scheduler, flight = self._scheduler, admission.flight
+        elapsed_s, usd = self._now() - flight.sent_at, 0.0
+        instant = elapsed_s < _INSTANT_S and error.kind in ("connection", "server_error")
+        if error.maybe_billed:
+            may_be_long = error.kind == "timeout" or elapsed_s > max(_INSTANT_S, scheduler.slowest_s)
+            usd = admission.reserved_usd if may_be_long else scheduler.ceiling.lost_usd(state)
+        if error.maybe_billed and not instant:
+            scheduler.forecast.lose()
+        else:
+            self._pacer.refund(admission.expected, state.cap)
+        reason = self._breaker.fail(
+            flight.number,
+            state,
+            error,
+            instant_usd=usd * instant,
+            early=2 * elapsed_s < self._window.quickest_s < inf,
+            alone=not self._window.earlier(flight, 5 * _INSTANT_S),
+        )
+        if reason:
+            scheduler.halt("stopped", reason)
+        return usd
+
+    def _heed(self, state: CallState, error: ProviderError, flight: Flight) -> None:
         scheduler = self._scheduler
-        scheduler.pacer.hear(error.quota)
+        self._pacer.hear(error.quota)
+        self._window.failed(flight, error)
         if error.action == "stop_judge":
             scheduler.halt("stopped", str(error))
             raise HaltedError
@@ -170,7 +190,7 @@ class LiveExecutor:
             scheduler.halt("stopped", f"The provider asks for a wait of {wait_s / 60:.0f} minutes: {error}")
             raise HaltedError
         if error.action == "slow_down":
-            scheduler.pacer.slow_down(state.call, sent_at, error)
+            self._pacer.slow_down(state.call, flight.sent_at, error)
 
 
 class _Writer:
@@ -201,7 +221,7 @@ class _Writer:
                 written.set()
 
     def salvage(self) -> None:
-        """A last try for replies whose workers were cancelled or failed."""
+        """A last try for replies whose tasks were cancelled or failed."""
         with suppress(JudgeEngineError):
             self._write()
 

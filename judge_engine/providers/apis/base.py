@@ -71,7 +71,7 @@ class Api(ABC):
     def __init__(self, settings: JudgeSettings) -> None:
         self.settings = settings
         self.headers: dict[str, str] = {}
-        self.max_output_tokens = settings.max_output_tokens
+        self.max_output_tokens = settings.reply_room
 
     def body(self, request: Request) -> Json:
         """Fields that are not set are left out, and `extra_body` is merged one level deep."""
