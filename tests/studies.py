@@ -2,6 +2,8 @@
 
 import json
 import re
+import struct
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +38,17 @@ def all_solved(references=8, targets=8, items=1):
     models = known + [f"t{n}" for n in range(targets)]
     table = pl.DataFrame({"model": models, "capability": [*map(float, range(references)), *[None] * targets]})
     return [attempt(model, item) for model in models for item in range(items)], table
+
+
+def png(width, height):
+    """A real, black PNG."""
+
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
+    rows = zlib.compress(bytes(height * (1 + -(-width // 8))))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (b"IHDR" + header, b"IDAT" + rows, b"IEND")))
 
 
 def transcripts_in(prompt):

@@ -11,7 +11,7 @@ from judge_engine.cli.terminal import print_json, say
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 _FACTS = (
-    *("id", "judge", "answered_by", "variant", "item", "shown"),
+    *("id", "judge", "answered_by", "variant", "item", "shown", "part", "parts"),
     *("ranks", "verdict", "failure", "detail", "cost_usd"),
 )
 
@@ -37,6 +37,8 @@ def show(
     for fact in _FACTS:
         if facts[fact] not in (None, ""):
             say(f"{fact + ':':<13}{facts[fact]}")
+    for at, path in reversed(judgment["images"]):
+        judgment["sent"] = f"{judgment['sent'][:at]}({path}){judgment['sent'][at:]}"
     for part in ("sent", "schema", "reply"):
         if judgment[part] is not None:
             say(f"\n----- {part} -----")

@@ -56,6 +56,7 @@ cache = "cache"
 {off}[rubric]
 {off}prompt = "How carefully did the model check its work?"
 {off}scale = [1, 10]
+{off}evidence = true   # the judge quotes the passages that decided it
 """
 
 

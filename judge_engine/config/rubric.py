@@ -34,6 +34,8 @@ class RubricSettings(CriterionSettings):
     """A regular expression that captures the verdict, in place of a convention."""
     structured: Annotated[bool, Affects.PROMPT] = False
     """Ask for JSON through the provider's structured output."""
+    evidence: Annotated[bool, Affects.PROMPT] = False
+    """Have the judge quote the passages that decided it, and check each against the transcript."""
     trusted_labels: Annotated[Path | None, Affects.REPORT] = None
     """A table of labels for some transcripts, to check and correct the judge."""
 

@@ -4,7 +4,7 @@ All tasks, variants and prompts advance together, so a run that stops early has 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,7 +41,8 @@ class _Series:
 class Grouper:
     """Goes through a job's items once, in their sampling order."""
 
-    def __init__(self, job: Job, texts: Texts) -> None:
+    def __init__(self, job: Job, texts: Texts, renderer: Callable[..., ItemRenderer] = ItemRenderer) -> None:
+        self._renderer = renderer
         self._job, self._texts, self._frame = job, texts, framer(texts)
         by_task: defaultdict[Task, list[Variant]] = defaultdict(list)
         for variant in job.variants if job.judges and job.prompts else []:
@@ -60,7 +61,7 @@ class Grouper:
                 resting = {model for *key, model in settled if key == [task.domain, task.period]}
                 if position < len(rows) and not resting.issuperset(task.targets):
                     for transcripts in self._attempts(rows[position], resting):
-                        item = ItemRenderer(transcripts, self._texts, self._frame)
+                        item = self._renderer(transcripts, self._texts, self._frame)
                         too_short.update(self._fill(asked, item, series))
             self._done, self.left = self._done + 1, self.left - 1
         short = note(f"{too_short.total():,} transcripts are too short to be compared, from", too_short)

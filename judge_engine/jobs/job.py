@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import final
+from typing import ClassVar, final
 
 import polars as pl
 
@@ -51,6 +51,8 @@ class Results:
 class Job(ABC):
     """It keeps no state of a run: its rounds follow from the seed and the judgments, so a rerun is free."""
 
+    sends_images: ClassVar[bool] = False
+
     name: JobName
     inputs: Inputs
     tasks: Tasks
@@ -75,6 +77,7 @@ class Job(ABC):
         for known in self.known():
             so_far.include(known)
         for asked in chain([first], self.later_rounds(so_far)):
+            so_far.kinds |= {request.condition.kind for request in asked.requests}
             so_far.expect(asked)
             yield asked
 
@@ -132,6 +135,7 @@ class Job(ABC):
             where = f" in {task.name}" if task.name else ""
             why = f'Judges see no reasoning{where}, unless [run] withheld_reasoning = "keep".'
             yield from map(Note, note(f"{why} It was withheld by", self.withheld(task)))
+        yield from self._unseen_media()
         for judge in self.judges:
             if judge.provider.host and judge.provider.context_tokens is None:
                 yield Note(
@@ -139,3 +143,14 @@ class Job(ABC):
                 )
         if self.inputs.study.judges and not self.judge_names:
             yield Note("None of the protocols needs a judge, so none is called.")
+
+    def _unseen_media(self) -> Iterator[Note]:
+        media = pl.sum_horizontal("other_media", *["images"] * (not self.sends_images)).alias("media")
+        if self.judges and self.inputs.corpus.index.select(media.sum()).item():
+            observed = pl.concat(map(self.attempts.observed, self.tasks.tasks)).unique("row")
+            if len(counts := observed.select(media).filter(pl.col("media") > 0)["media"]):
+                yield Note(
+                    f"Judges see only a placeholder for {counts.sum():,} images or other media, in "
+                    f"{len(counts):,} of {len(observed):,} transcripts.",
+                    "unseen",
+                )

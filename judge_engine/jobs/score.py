@@ -1,24 +1,30 @@
 """The Score job: each transcript alone, on the user's rubric."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
+from judge_engine.analysis.quotes import evidence_table, quote_table
 from judge_engine.analysis.score_tables import score_tables
 from judge_engine.analysis.selection import count
 from judge_engine.analysis.trusted import read_trusted
 from judge_engine.config.study import Study
 from judge_engine.errors import InputError
+from judge_engine.jobs.concluding import concluded, concluding_rounds, undecided
 from judge_engine.jobs.grouping import Grouper
 from judge_engine.jobs.inputs import Inputs
 from judge_engine.jobs.job import FOR_PREDICTING, FOR_RANKING, Job, Results
 from judge_engine.jobs.variants import expand
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.prompts import rubric_prompt
+from judge_engine.judging.reading import Reader
 from judge_engine.judging.requests import Round
 from judge_engine.judging.texts import Texts
 from judge_engine.runs.notes import Note
-from judge_engine.runs.schema import PANEL
+from judge_engine.runs.schema import FULL, PANEL
 from judge_engine.tasks import sampling
 from judge_engine.tasks.attempts import Attempts
 from judge_engine.tasks.building import Tasks
@@ -50,15 +56,29 @@ def score_job(inputs: Inputs) -> "Score":
 
 @dataclass(eq=False, kw_only=True)
 class Score(Job):
+    sends_images = True
+
     trusted: pl.DataFrame | None
 
     def first_round(self, texts: Texts) -> Round:
-        return Grouper(self, texts).round()
+        unsent = Counter[str]()
+        asked = Grouper(self, texts, partial(Reader, unsent=unsent)).round()
+        asked.notes += _how_read(asked, unsent)
+        return asked
+
+    def later_rounds(self, so_far: Judgments) -> Iterator[Round]:
+        return concluding_rounds(self, so_far)
 
     def results(self, judgments: pl.LazyFrame, so_far: Judgments) -> Results:
-        if not count(judgments):
+        if not count(scored := concluded(judgments)):
             return Results()
-        results = Results(score_tables(judgments, self.prompts[0].criteria, self.trusted), answered=True)
+        results = Results(score_tables(scored, self.prompts[0].criteria, self.trusted), answered=True)
+        if waiting := count(undecided(judgments)):
+            lean = "so the means are of shorter transcripts"
+            results.notes.append(Note(f"{waiting:,} readings in parts have no score yet, {lean}."))
+        if self.prompts[0].evidence:
+            quotes = quote_table(judgments, so_far.saved_texts)
+            results.tables |= {"quotes": quotes, "evidence": evidence_table(judgments, quotes)}
         if self.trusted is not None and results.tables["trusted_agreement"].is_empty():
             results.notes.append(
                 Note("No transcript with a trusted label has a score, so nothing is checked or corrected.")
@@ -68,6 +88,24 @@ class Score(Job):
     def unused_settings(self) -> dict[str, str]:
         comparing = dict.fromkeys(("run.design", "run.list_size"), "a job that compares models")
         return FOR_PREDICTING | FOR_RANKING | comparing
+
+
+def _how_read(asked: Round, unsent_images: Counter[str]) -> Iterator[Note]:
+    divided: dict[str, list[int]] = {}
+    for request in asked.requests:
+        if request.part == 1 and request.parts and request.condition.variant == FULL and not request.repeat:
+            divided.setdefault(request.condition.judge.name, []).append(request.parts)
+    for judge, parts in divided.items():
+        yield Note(
+            f"{len(parts):,} of the transcripts are too long for judge {judge!r}, which reads them in "
+            f"{sum(parts):,} parts and then decides from its notes."
+        )
+    for judge, images in (+unsent_images).items():
+        yield Note(
+            f"Judge {judge!r} sees only a placeholder for {images:,} of the embedded images. It is sent "
+            "those that are not too large, if it is known to take images or has `images = true`.",
+            "unseen",
+        )
 
 
 def _tasks(index: pl.DataFrame, study: Study) -> Tasks:

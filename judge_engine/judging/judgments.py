@@ -14,7 +14,7 @@ from judge_engine.judging.requests import JudgeRequest, Round
 from judge_engine.judging.texts import Texts
 from judge_engine.providers.records import Usage
 from judge_engine.runs.notes import Note
-from judge_engine.runs.schema import JUDGMENT_SCHEMA, JUDGMENTS, TEXT_SCHEMA, TEXTS
+from judge_engine.runs.schema import IMAGES, JUDGMENT_SCHEMA, JUDGMENTS, TEXT_SCHEMA, TEXTS
 
 _PART_ROWS = 4096
 _TEXT_BATCH_BYTES = 2 << 20
@@ -28,6 +28,10 @@ class Judgments:
 
     def __init__(self, scratch: Path, texts: Texts, numbered_before: int = 0) -> None:
         self.texts = texts
+        self.saved_texts = pl.LazyFrame(schema=TEXT_SCHEMA)
+        """As in `texts.parquet`, once that is saved."""
+        self.kinds: set[str] = set()
+        """Of the requests so far. A job that asks this first spares a plan the reading of the cache."""
         self.notes: list[Note] = []
         self.others: dict[bytes, Outcome] = {}
         """The outcomes of the calls that are no judgments, by digest."""
@@ -89,6 +93,8 @@ class Judgments:
         rows = 2 * next(batches()).height or None
         table = pl.concat([*earlier_texts, register_io_source(batches, schema=TEXT_SCHEMA)])
         table.sink_parquet(folder / TEXTS, compression="lz4", statistics=False, row_group_size=rows)
+        self.texts.save_images(folder / IMAGES)
+        self.saved_texts = pl.scan_parquet(folder / TEXTS, glob=False)
         self.texts = Texts()  # The analysis that follows needs the memory.
 
     def _close(self, part: tuple[str, int]) -> None:

@@ -1,19 +1,19 @@
 """A prompt asks for one kind of judgment. It holds the template, the question, and how the answer is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from judge_engine.config.rubric import CriterionSettings, RubricSettings
 from judge_engine.errors import InputError
-from judge_engine.judging import verdicts
+from judge_engine.judging import quotes, verdicts
 from judge_engine.judging.replies import plain
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
 from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Rubric, Verdict
-from judge_engine.runs.schema import Frame
+from judge_engine.runs.schema import PART, Frame
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.records import Transcript
 
@@ -23,15 +23,40 @@ Values = tuple[tuple[str, str], ...]
 _SIZES: dict[str, int] = {"absolute": 1, "rubric": 1, "pairwise": 2, "listwise": 3}
 
 
+DECISION = "decision"
+_WHERE_TO_QUOTE = {
+    False: "Write each on a line of its own that starts with `QUOTE: `.",
+    True: f"List them in the field `{quotes.FIELD}`.",
+}
+
+
+class Step(NamedTuple):
+    """A request on the way through a long transcript, which covers parts `first` to `last`."""
+
+    name: str
+    """`PART`, `MERGE` or `DECISION`."""
+    first: int
+    last: int
+    parts: int
+
+
 class VerdictReader:
     """The `ReplyReader` for a choice, a ranking or a rubric."""
 
-    def __init__(self, question: Question, convention: str = "last_line", pattern: str | None = None) -> None:
-        self._asked = question, convention, pattern
+    def __init__(
+        self,
+        question: Question,
+        convention: str = "last_line",
+        pattern: str | None = None,
+        quoting: bool = False,
+        provisional: bool = False,
+    ) -> None:
+        self._asked = question, convention, pattern, quoting, provisional
         self._read = verdicts.reader(question, convention, pattern)
+        self._quoting, self._provisional = quoting, provisional
 
     def __call__(self, reply: str) -> Verdict | None:
-        return self._read(reply)
+        return self._read(quotes.without_quotes(reply) if self._quoting else reply)
 
     def __reduce__(self) -> tuple[object, ...]:
         return VerdictReader, self._asked
@@ -42,6 +67,8 @@ class VerdictReader:
             order = [label for _, label in sorted(zip(verdict, verdicts.LABELS, strict=False))]
             return {"ranks": verdict, "verdict": (" = " if verdict == (1, 1) else " > ").join(order)}
         answers = [answer if isinstance(answer, str) else f"{answer:.15g}" for answer in verdict]
+        if self._provisional:  # It has no answers, so that nothing can count it as a score.
+            return {"verdict": f"provisional: {'; '.join(answers)}"}
         score = verdict[0] if len(verdict) == 1 and not isinstance(verdict[0], str) else None
         return {"score": score, "answers": answers, "verdict": "; ".join(answers)}
 
@@ -55,6 +82,8 @@ class Prompt:
     pattern: str | None = None
     structured: bool = False
     correct_only: bool = False
+    evidence: bool = False
+    step: Step | None = None
 
     def __post_init__(self) -> None:
         self.template.require(_SIZES[self.kind])
@@ -76,7 +105,12 @@ class Prompt:
 
     @lru_cache(maxsize=256)  # noqa: B019 (prompts are few and small)
     def reader(self, size: int) -> VerdictReader:
-        return VerdictReader(self.question(size), self.convention, self.pattern)
+        provisional = self.step is not None and self.step.name != DECISION
+        return VerdictReader(self.question(size), self.convention, self.pattern, self.evidence, provisional)
+
+    @lru_cache(maxsize=256)  # noqa: B019
+    def at(self, step: Step) -> "Prompt":
+        return replace(self, step=step)
 
     def values(self, transcript: Transcript, task: str) -> Values:
         """What the template takes from an item's transcript."""
@@ -87,15 +121,29 @@ class Prompt:
         )
 
     def frame(self, size: int, values: Values) -> Frame:
-        question = self.question(size)
+        question, asides = self.question(size), self._asides
+        form = "Answer in JSON." if self.structured else verdicts.instruction(question)
         filled = {name: seal(name, text) if name == "task" else text for name, text in values} | {
             "count": str(size),
             "outcomes": _outcomes(size, self.correct_only),
-            "format": "Answer in JSON." if self.structured else verdicts.instruction(question),
+            "format": f"{asides}\n\n{form}" if asides else form,
         }
-        return Frame(
-            self.template.around(size, filled), verdicts.schema(question) if self.structured else None
-        )
+        stretches = self.template.around(size, filled)
+        if asides and "format" not in self.template.placeholders:
+            stretches[-1] += f"{asides}\n\nAfter that, give your answer in the form that is asked for above."
+        schema = verdicts.schema(question) if self.structured else None
+        return Frame(stretches, quotes.with_quotes(schema) if schema and self.evidence else schema)
+
+    @cached_property
+    def _asides(self) -> str:
+        """The paragraphs that are added to the template: on reading in parts, and on quoting."""
+        asides = [built_in(f"rubric_{self.step.name}").format(**self.step._asdict())] if self.step else []
+        if self.evidence:
+            source = " Take them from those that the notes quote." * bool(
+                self.step and self.step.name != PART
+            )
+            asides.append(f"{built_in('rubric_evidence')}{source} {_WHERE_TO_QUOTE[self.structured]}")
+        return "".join(f"\n\n{aside}" for aside in asides)
 
     def question(self, size: int) -> Question:
         if self.kind == "pairwise":
@@ -131,14 +179,15 @@ def capability_prompt(kind: str, *, correct_only: bool) -> Prompt:
 
 def rubric_prompt(kind: str, rubric: RubricSettings) -> Prompt:
     """The team's own question, inside our prompt or as a whole prompt of theirs."""
-    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels):
+    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels or rubric.evidence):
         raise InputError(
-            f"{kind} compares on one question, without criteria or trusted_labels. "
+            f"{kind} compares on one question, without criteria, trusted_labels or evidence. "
             f"Give [rubric] a prompt alone, or take {kind} out of [run] protocols."
         )
     convention = "json" if rubric.structured else rubric.verdict
     prompt = Prompt(
-        kind, _template(kind, rubric), criteria_of(rubric), convention, rubric.pattern, rubric.structured
+        *(kind, _template(kind, rubric), criteria_of(rubric), convention, rubric.pattern, rubric.structured),
+        evidence=rubric.evidence,
     )
     if not (prompt.structured or prompt.pattern):
         _require_readable(prompt)

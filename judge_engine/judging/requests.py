@@ -10,13 +10,16 @@ import msgspec
 from msgspec import Struct
 
 from judge_engine.engine.calls import Call, Estimate, Judge
-from judge_engine.judging.texts import Text, Texts
+from judge_engine.judging.texts import Picture, Text, Texts
 from judge_engine.providers.records import Request
 from judge_engine.runs.notes import Note
 from judge_engine.runs.schema import FULL, Frame
 from judge_engine.transcripts.tokens import estimate_tokens
+from judge_engine.transcripts.vision import Image
 
 _decode_frame = msgspec.json.Decoder(Frame).decode
+_BYTES_A_TOKEN = 4
+"""An image counts as the text that would cost as much, since prices and budgets go by size."""
 
 
 class ReplyReader(Protocol):
@@ -52,6 +55,14 @@ class Shown(Struct, frozen=True, gc=False):
     text: Text
     content_chars: int
     cut_chars: int = 0
+
+
+class Attached(Struct, frozen=True, gc=False):
+    """An image that is sent within a request's first text."""
+
+    at: int
+    picture: Picture
+    tokens: int
 
 
 class StoredFrame(Struct, frozen=True, gc=False):
@@ -92,12 +103,15 @@ class JudgeRequest(Struct, gc=False, eq=False):
     part: int | None = None
     parts: int | None = None
     """Into how many parts the transcript was divided, if it was."""
+    images: tuple[Attached, ...] = ()
 
     @property
     def digest(self) -> bytes:
         digest = self.frame.text.digest
         for shown in self.shown:
             digest += shown.text.digest
+        for image in self.images:
+            digest += b"%d %b " % (image.at, image.picture.name.encode())
         return b"%b%d" % (digest, self.repeat)
 
     @property
@@ -105,6 +119,8 @@ class JudgeRequest(Struct, gc=False, eq=False):
         size = self.frame.size
         for shown in self.shown:
             size += shown.text.size
+        for image in self.images:
+            size += _BYTES_A_TOKEN * image.tokens
         return size
 
     @property
@@ -112,6 +128,8 @@ class JudgeRequest(Struct, gc=False, eq=False):
         tokens = self.frame.tokens
         for shown in self.shown:
             tokens += shown.text.tokens
+        for image in self.images:
+            tokens += image.tokens
         return tokens
 
     @property
@@ -127,9 +145,14 @@ class JudgeRequest(Struct, gc=False, eq=False):
         return self.frame.read
 
     def build(self) -> Request:
-        read = self.frame.texts.read
-        frame = _decode_frame(read(self.frame.text))
-        return Request(frame.around([read(shown.text) for shown in self.shown]), schema=frame.schema)
+        texts = self.frame.texts
+        frame = _decode_frame(texts.read(self.frame.text))
+        text, start = frame.around([texts.read(shown.text) for shown in self.shown]), len(frame.stretches[0])
+        images = [
+            (start + each.at, Image(each.picture.media_type, texts.read_bytes(each.picture)))
+            for each in self.images
+        ]
+        return Request(text, schema=frame.schema, images=tuple(images))
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import cache
 from importlib.resources import files
 from string import ascii_uppercase
 
@@ -21,6 +22,7 @@ _ALIASES = {
 }
 
 
+@cache
 def built_in(name: str) -> str:
     return (files("judge_engine.prompts") / f"{name}.md").read_text(encoding="utf-8").strip()
 

@@ -1,15 +1,17 @@
-"""Every text that a judge is shown: rendered once, named by its hash, and kept on disk until it is sent."""
+"""Every text and image that a judge is shown: named by its hash, and kept on disk until it is sent."""
 
 import tempfile
 import weakref
 from collections.abc import Collection, Iterator
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
 from msgspec import Struct
 
 from judge_engine.errors import JudgeEngineError
 from judge_engine.runs.schema import TEXT_SCHEMA
+from judge_engine.transcripts.records import Image
 from judge_engine.transcripts.tokens import estimate_tokens
 
 _BUFFER_BYTES = 256 << 10
@@ -28,6 +30,14 @@ class Text(Struct, frozen=True, gc=False):
         return int.from_bytes(self.digest[:8], signed=True)
 
 
+class Picture(Struct, frozen=True, gc=False):
+    name: str
+    """Of its file in a run folder: the hash of its bytes, and its type."""
+    media_type: str
+    offset: int
+    size: int
+
+
 def seal(tag: str, text: str, digest: bytes | None = None) -> str:
     """Enclose users' text in tags that it cannot close, because they hold its own hash."""
     mark = f"{tag}-{(digest or sha256(text.encode()).digest())[:4].hex()}"
@@ -42,6 +52,7 @@ class Texts:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed with this object)
         weakref.finalize(self, self._file.close)
         self._texts: dict[bytes, Text] = {}
+        self._pictures: dict[str, Picture] = {}
         self._unwritten = bytearray()
         self._written = 0
 
@@ -51,17 +62,27 @@ class Texts:
             text = seal(sealed_as, text, hashed.digest())
             hashed.update(b"\xff" + sealed_as.encode())  # No text holds this byte, so no bare one hashes so.
         if (known := self._texts.get(digest := hashed.digest())) is None:
-            data, offset = text.encode(), self._written + len(self._unwritten)
+            offset = self._append(data := text.encode())
             known = self._texts[digest] = Text(digest, offset, len(data), len(text), estimate_tokens(text))
-            self._unwritten += data
-            if len(self._unwritten) > _BUFFER_BYTES:
-                self._flush()
         return known
 
+    def add_image(self, image: Image) -> Picture:
+        if (name := f"{image.digest}.{image.media_type.removeprefix('image/')}") not in self._pictures:
+            self._pictures[name] = Picture(name, image.media_type, self._append(image.data), len(image.data))
+        return self._pictures[name]
+
     def read(self, text: Text) -> str:
+        return self.read_bytes(text).decode()
+
+    def read_bytes(self, stored: Text | Picture) -> bytes:
         self._flush()
-        self._file.seek(text.offset)
-        return self._file.read(text.size).decode()
+        self._file.seek(stored.offset)
+        return self._file.read(stored.size)
+
+    def save_images(self, folder: Path) -> None:
+        for picture in self._pictures.values():
+            folder.mkdir(exist_ok=True)
+            (folder / picture.name).write_bytes(self.read_bytes(picture))
 
     def batches(self, size: int, *, without: Collection[int] = ()) -> Iterator[pl.DataFrame]:
         """Each text once, as `id, text`, about `size` bytes at a time."""
@@ -74,6 +95,13 @@ class Texts:
                     yield pl.DataFrame([ids, texts], TEXT_SCHEMA, orient="col")
                     ids, texts, room = [], [], size
         yield pl.DataFrame([ids, texts], TEXT_SCHEMA, orient="col")
+
+    def _append(self, data: bytes) -> int:
+        offset = self._written + len(self._unwritten)
+        self._unwritten += data
+        if len(self._unwritten) > _BUFFER_BYTES:
+            self._flush()
+        return offset
 
     def _flush(self) -> None:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from judge_engine.reporting.totals import cut_by_model
 from judge_engine.reporting.wording import TASK, count, listed
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import JUDGMENTS, Manifest, Summary
@@ -25,6 +26,11 @@ def notices(run: Run) -> Iterator[Notice]:
     if withheld := run.manifest.without_reasoning:
         where = f" in {listed(withheld)}" if any(withheld) else ""
         yield "Reasoning left out.", f"Some models withheld theirs, so all were judged without it{where}."
+    if (cut := cut_by_model(run)).height:
+        shares = [f"{share:.1%} of {model}" for model, share in cut.rows()]
+        yield "Text left out.", f"To fit a judge's context, transcripts were cut by {listed(shares)}."
+    if unseen := run.summary.of_kind("unseen"):
+        yield "Media left out.", " ".join(note.text for note in unseen)
 
 
 def caveats(run: Run) -> list[str]:

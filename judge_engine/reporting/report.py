@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from judge_engine.reporting import conduct, totals
 from judge_engine.reporting.biases import biases
 from judge_engine.reporting.claims import Claim
+from judge_engine.reporting.evidence import evidence
 from judge_engine.reporting.experiments import experiments
 from judge_engine.reporting.notices import Notice, caveats, cost_label, notices, stopped_early
 from judge_engine.reporting.outline import Answer, Figure, Section
@@ -65,7 +66,7 @@ def outline(run: Run) -> Report:
 
 
 def _answers(run: Run) -> list[Answer]:
-    return [_JOBS[run.manifest.job][1](run) or _NO_ANSWER, *experiments(run)]
+    return [_JOBS[run.manifest.job][1](run) or _NO_ANSWER, *evidence(run), *experiments(run)]
 
 
 def _claims(answers: list[Answer]) -> list[Claim]:

@@ -44,6 +44,8 @@ CHOSEN, ENSEMBLE = "chosen", "ensemble"
 PART, MERGE = "part", "merge"
 """The kinds of the steps toward a score: reading one part of a transcript, and condensing such findings."""
 IS_STEP = pl.col("kind").is_in([PART, MERGE])
+READING = ("judge", "variant", "domain", "group", "repeat")
+"""The columns that a score shares with its steps."""
 
 PREDICTION_COLUMNS = (
     *("domain", "period", "variant", "judge", "protocol", "model"),

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from judge_engine.errors import InputError
+from judge_engine.simulation import reading
 
 CAREFUL = ("verif", "because", "confirm")
 SHAKY = ("guess", "maybe", "probably")
@@ -67,9 +68,10 @@ def answer(model: str, prompt: str, schema: dict[str, Any] | None = None) -> str
     ratings = [_rate(text, traits) + random.gauss(0, traits.noise) for text in transcripts or ("", "")]
     ratings[0] += traits.first
     opinion = _Opinion(ratings, traits.offset, closing, compares=len(transcripts) > 1)
+    noted, quoted = reading.remarks("".join(transcripts[:1]), closing, (*CAREFUL, *SHAKY, traits.likes))
     if schema is not None:
-        return msgspec.json.encode(opinion.fill(schema)).decode()
-    return "\n".join([_REASON, *opinion.last_lines()])
+        return msgspec.json.encode(reading.with_remarks(opinion.fill(schema), noted, quoted)).decode()
+    return "\n".join([_REASON, *noted, *(f"QUOTE: {quote}" for quote in quoted), *opinion.last_lines()])
 
 
 def embed(text: str) -> bytes:

@@ -129,6 +129,7 @@ def _sample(run: Run, job: Job, judges: list[str]) -> pl.DataFrame:
             f"{run.path} has lost its {schema.JUDGMENTS}. Choose another --out: the cache serves the replies."
         )
     paid = run.scan(schema.JUDGMENTS).filter(pl.col("judge").is_in(judges), USABLE)
+    paid = paid.filter(pl.col("parts").is_null() | schema.IS_STEP)  # No first round asks for a decision.
     if job.inputs.earlier:
         paid = paid.join(job.inputs.earlier.scan(schema.JUDGMENTS), on="key", how="anti")
     columns = (

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from judge_engine.analysis.selection import count
 from judge_engine.engine.calls import Halt, Tally
 from judge_engine.jobs.job import Results
 from judge_engine.judging.judgments import Judgments
+from judge_engine.judging.requests import JudgeRequest
 from judge_engine.runs.notes import Note
-from judge_engine.runs.schema import Status, Summary
+from judge_engine.runs.schema import IS_STEP, PART, Status, Summary
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +42,9 @@ def summarise(
     max_unusable: float,
     notes: Iterable[Note],
 ) -> Summary:
+    planned = _planned(judgments, so_far.unreached)
+    if not ending.pilot:  # A pilot tries single requests. Otherwise a step counts through its score.
+        judgments = judgments.filter(~IS_STEP)
     counts = dict(judgments.group_by("failure").len().collect().rows())
     judged = counts.pop(None, 0)
     failed, reasons = sum(counts.values()), [*ending.reasons(so_far), *results.reasons]
@@ -62,7 +67,7 @@ def summarise(
         status=status,
         judged=judged,
         failed=dict(sorted(counts.items())),
-        planned=judged + failed + len(so_far.unreached),
+        planned=max(planned, judged + failed),
         total_cost_usd=ending.tally.total_cost_usd,
         calls=ending.tally.calls,
         cached=ending.tally.cached,
@@ -70,6 +75,13 @@ def summarise(
         estimated_usd=ending.tally.estimated_usd,
         total_estimated_usd=ending.tally.total_estimated_usd,
     ).saying(reasons=reasons, notes=notes)
+
+
+def _planned(judgments: pl.LazyFrame, unreached: Iterable[JudgeRequest]) -> int:
+    """A transcript that is read in parts counts once, by its first."""
+    counted = pl.col("parts").is_null() | ((pl.col("kind") == PART) & (pl.col("part") == 1))
+    waiting = sum(not each.parts or (each.condition.kind, each.part) == (PART, 1) for each in unreached)
+    return count(judgments.filter(counted)) + waiting
 
 
 def _reason(text: str) -> Note:

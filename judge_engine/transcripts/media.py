@@ -48,7 +48,8 @@ _NOT_DATA = re.compile(rf"{_BREAK}|\\")
 _PLACEHOLDER = re.compile(r"\[(?:image|audio|video|document|file)\](?<![\w\])]\[image\])(?<![\w\])]\[file\])")
 
 _FIRST_MARK = 0xF0000
-_MARK = re.compile("[\U000f0000-\U0010ffff]")
+MARKS = "\U000f0000-\U0010ffff"
+_MARK = re.compile(f"[{MARKS}]")
 
 
 def inline_image(data: object) -> str:
@@ -150,16 +151,19 @@ def mark_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]
     return marked, images
 
 
-def place_images(marked: str, images: Sequence[Image]) -> tuple[str, tuple[Image, ...]]:
-    """Text made from the turns of `mark_images` with its placeholders back, and the pictures left in it."""
-    if not images:
-        return marked, ()
-    placed: list[Image] = []
+def without_marks(marked: str, count: int) -> tuple[str, list[tuple[int, int]]]:
+    """Text made from the turns of `mark_images` with its placeholders back.
+
+    Also where each of the `count` pictures that are left in it starts, and its number.
+    """
+    if not count:
+        return marked, []
+    placed: list[tuple[int, int]] = []
 
     def placeholder(found: re.Match[str]) -> str:
-        if (number := ord(found[0]) - _FIRST_MARK) >= len(images):
+        if (number := ord(found[0]) - _FIRST_MARK) >= count:
             return found[0]
-        placed.append(replace(images[number], at=found.start() + len(placed) * (len(IMAGE) - 1)))
+        placed.append((found.start() + len(placed) * (len(IMAGE) - 1), number))
         return IMAGE
 
-    return _MARK.sub(placeholder, marked), tuple(placed)
+    return _MARK.sub(placeholder, marked), placed

@@ -50,6 +50,8 @@ class Part(Struct, frozen=True, gc=False):
     is_mark: bool = False
     """The text is ours, and stands where something was left out."""
     agent: str = ""
+    turn: int = -1
+    """The index of its message."""
 
     def mark(self, text: str) -> "Part":
         """Our own words, under this part's label."""
@@ -71,7 +73,7 @@ def split(messages: Sequence[Message], *, whole: bool = False) -> list[Part]:
     for position, message in enumerate(messages):
         for kind, raw in _blocks(message, opens=position < opening, whole=whole):
             if text := raw.strip():
-                parts.append(Part(block, kind, text.replace("\0", "␀"), agent=message.agent))
+                parts.append(Part(block, kind, text.replace("\0", "␀"), agent=message.agent, turn=position))
             block += 1
     return parts
 

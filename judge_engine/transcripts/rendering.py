@@ -1,6 +1,7 @@
 """The text that a judge reads: the task once, and each model's work on it."""
 
 import re
+from collections.abc import Callable
 from itertools import accumulate, groupby
 from string import ascii_uppercase
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from judge_engine.transcripts.cuts import cut_to_fit
 from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeting
-from judge_engine.transcripts.media import mark_images, place_images
+from judge_engine.transcripts.media import mark_images
 from judge_engine.transcripts.parts import LABELS, SUB_AGENT_LABEL, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Image, Transcript
 from judge_engine.transcripts.tokens import is_within
@@ -31,8 +32,6 @@ class Rendered(Struct, frozen=True, gc=False):
     """Characters of the full view before any cut, without labels."""
     content_chars: int
     """Characters of the transcript in `text`, without labels, marks or a restated task."""
-    images: tuple[Image, ...] = ()
-    """If asked for, the pictures that `text` still shows, each `at` its placeholder."""
 
 
 def statement(transcript: Transcript) -> str:
@@ -47,17 +46,15 @@ def render(
     max_tokens: int | None = None,
     whole: bool = False,
     shown_task: str | None = None,
-    images: bool = False,
 ) -> Rendered:
     """Mask the transcript, cut it to `max_tokens`, and then take the view.
 
     `whole` keeps the system and opening messages. `shown_task` is the statement that the judge reads above
     this transcript: lines that this model saw otherwise, such as shuffled options, are put first. Without
-    it, the options always are. `images` also finds where each embedded picture stands in the text.
+    it, the options always are.
     """
     task = _task(transcript)
-    messages, pictures = mark_images(transcript.messages) if images else (transcript.messages, [])
-    parts = _masked(view.base(split(messages, whole=whole)), transcript.model, task)
+    parts = _masked(view.base(split(transcript.messages, whole=whole)), transcript.model, task)
     if own_task := _own_task(transcript, task, shown_task):
         own_task = _quote_labels(mask(own_task, transcript.model, shown_task or task))
         parts.insert(0, Part(-1, "own_task", own_task))
@@ -65,16 +62,25 @@ def render(
     if view.action == "full" and (max_tokens is None or full_chars <= 4 * max_tokens):
         text = join(parts)
         if max_tokens is None or is_within(text, max_tokens):  # The usual case.
-            text, shown = place_images(text, pictures)
-            return Rendered(text, 0, full_chars, full_chars - len(own_task), shown)
+            return Rendered(text, 0, full_chars, full_chars - len(own_task))
     if max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)
     cut_chars = full_chars - size(parts)
     parts = view.apply(parts)
     if view.has_gaps and max_tokens is not None:
         parts = cut_to_fit(parts, max_tokens)  # An ellipsis can outweigh the few letters that it replaces.
-    text, shown = place_images(join(parts), pictures)
-    return Rendered(text, cut_chars, full_chars, size(p for p in parts if p.kind != "own_task"), shown)
+    return Rendered(join(parts), cut_chars, full_chars, size(p for p in parts if p.kind != "own_task"))
+
+
+def marked_parts(
+    transcript: Transcript, view: View, *, whole: bool, sends: Callable[[Image], bool]
+) -> tuple[list[Part], list[Image]]:
+    """What `view` is a view of, masked and uncut, with a mark for each picture that `sends` accepts."""
+    messages = [
+        replace(m, images=tuple(filter(sends, m.images))) if m.images else m for m in transcript.messages
+    ]
+    messages, pictures = mark_images(messages)
+    return _masked(view.base(split(messages, whole=whole)), transcript.model, _task(transcript)), pictures
 
 
 def _masked(parts: list[Part], model: str, task: str) -> list[Part]:

@@ -38,11 +38,16 @@ def takes_images(model: str) -> bool:
 
 def image_tokens(model: str, image: Image) -> int:
     """The input tokens that it is billed as. Where the model or the size is unknown, this errs high."""
+    rule = next(rule for models, rule in _RULES.items() if re.search(models, model, re.IGNORECASE))
+    return rule(*sides(image.data))
+
+
+def sides(data: bytes) -> tuple[int, int]:
+    """The width and height in pixels, or the largest that a vendor takes if the file does not tell."""
     import imagesize
 
-    sides = imagesize.get(BytesIO(image.data))
-    rule = next(rule for models, rule in _RULES.items() if re.search(models, model, re.IGNORECASE))
-    return rule(*(sides if min(sides) > 0 else _UNKNOWN_SIDES))
+    found = imagesize.get(BytesIO(data))
+    return found if min(found) > 0 else _UNKNOWN_SIDES
 
 
 def _tiles(base: int, each: int, width: float, height: float) -> int:

@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from contextlib import ExitStack, closing, contextmanager
 from subprocess import DEVNULL, PIPE
 
 import anyio
 import pytest
+from agent_runs import ACT, CHEATED, SMALL, agent_run, finder
 from servers import DaskCluster, wait_until
-from studies import all_solved, hosted
+from studies import all_solved, hosted, png
 
 import judge_engine
 from judge_engine import InputError, JudgeEngineError, open_run, serving
@@ -132,6 +134,20 @@ def test_workers_make_the_run_folder_that_one_process_makes(lab, on_cluster):
     assert run.predictions.equals(single.predictions)
     assert any(0 < progress.done < CALLS for progress in seen)
     assert seen[-1].done == CALLS
+
+
+def test_workers_read_a_transcript_in_parts_with_its_image(lab, on_cluster):
+    long = agent_run(0, 40, 20)
+    long["messages"][9]["content"] = f"data:image/png;base64,{b64encode(png(64, 64)).decode()}"
+    with serving(reply=finder) as server:
+        shared = judge_engine.load_study(on_cluster(server)).run.model_dump(include={"cache", "scheduler"})
+        judge = hosted(server, api_key_env="JUDGE_KEY", images=True, **SMALL)
+        (lab / "models.csv").unlink()
+        study = lab.data([long]).study(judge, rubric=CHEATED | {"evidence": True}, run=shared)
+        run = judge_engine.run(study, lab / "out")
+    assert run.scores["label"].to_list() == ["yes"]
+    assert run.quotes["quote", "invented"].unique().rows() == [(ACT, False)]
+    assert [image.data for request in server.requests for image in request.images] == [png(64, 64)]
 
 
 def test_workers_read_the_logs_and_name_a_damaged_line(lab, cluster, on_cluster):

@@ -8,7 +8,9 @@ from logs import chat, native, read, write
 
 import judge_engine
 from judge_engine import corpus_from
-from judge_engine.transcripts.rendering import render
+from judge_engine.transcripts.media import without_marks
+from judge_engine.transcripts.parts import join
+from judge_engine.transcripts.rendering import marked_parts
 from judge_engine.transcripts.views import View
 
 
@@ -108,21 +110,17 @@ def test_the_same_words_about_another_picture_are_another_item(tmp_path):
     )
 
 
-def test_each_picture_keeps_its_place_through_masks_cuts_and_views():
+def test_each_picture_keeps_its_place_through_masks_and_views():
     shots = [png(n) for n in range(9)]
     steps = [
         {"role": "tool", "content": [f"GPT-4o [image] \U000f0001 step {n}", block(s)]}
         for n, s in enumerate(shots)
     ]
     transcript = corpus_of(chat()[0], *steps).load(0)
-    assert render(transcript).images == ()
-    for options, count in [
-        ({}, [9]),
-        ({"max_tokens": 120}, range(1, 9)),
-        ({"view": View("remove", "tools")}, [0]),
-    ]:
-        made = render(transcript, images=True, **options)
-        assert len(made.images) in count
-        for image in made.images:
-            assert made.text[image.at :].startswith("[image]")
-            assert made.text[: image.at].endswith((f"step {shots.index(image.data)}\n", "…]\n"))
+    parts, images = marked_parts(transcript, View(), whole=True, sends=lambda image: image.data != shots[4])
+    for view, count in [(View(), [8]), (View("keep", "last_third"), [3]), (View("remove", "tools"), [0])]:
+        text, placed = without_marks(join(view.apply(parts)), len(images))
+        assert len(placed) in count
+        for at, number in placed:
+            assert text[at:].startswith("[image]")
+            assert text[:at].endswith(f"step {shots.index(images[number].data)}\n")

@@ -86,10 +86,11 @@ class DaskExecutor:
 
     def _ship(self, size: int) -> None:
         scheduler, judge = self._scheduler, self._scheduler.judge
-        states, room = list[CallState](), _PARTITION_BYTES
+        states, calls, room = list[CallState](), list[BuiltCall](), _PARTITION_BYTES
         while self._unsent and len(states) < size and room > 0:
             states.append(self._unsent.popleft())
-            room -= states[-1].call.size
+            calls.append(built := BuiltCall.of(len(calls), states[-1].call))
+            room -= built.size + sum(len(image.data) for _, image in built.request.images)
         partition = Partition(
             sender=self._name,
             judge=judge.name,
@@ -100,7 +101,7 @@ class DaskExecutor:
             budget_usd=scheduler.round.budget.limit_usd,
             ledger=self._ledger,
             detach=scheduler.round.detach,
-            calls=[BuiltCall.of(position, state.call) for position, state in enumerate(states)],
+            calls=calls,
         )
         self._partitions[self._client.submit(judge_partition, pickle.dumps(partition))] = states
         scheduler.forecast.sent += len(states)
