@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import polars as pl
 import pytest
@@ -73,3 +75,17 @@ def test_differences_of_predictions_cover_the_truth():
         )
         inside += [row["low"] < truth[row["model"]] - truth[row["other"]] < row["high"] for row in rows]
     assert np.mean(inside) >= 0.93
+
+
+@pytest.mark.parametrize("name", ["svelte", "farel"])
+def test_differences_between_real_models_cover_their_true_gap(shared, name):
+    """The rankings are model-labelled."""
+    folder = shared / "saturated" / name
+    truth = pl.read_csv(folder / "truth.csv").rows_by_key("role")
+    task = task_of(dict(truth["reference"]), dict(truth["target"]))
+    groups = pl.read_csv(folder / "lists.csv").sort("position").group_by("group")
+    lists = judgments_of(groups.agg(pl.col("item_id").first(), "model", "rank").drop("group").rows())
+    estimates = prediction_estimates(task, predict(task, evidence_of(lists), "listwise").targets, lists)
+    _, low, high = estimates.between(list(combinations(task.targets, 2))).interval()
+    gaps = np.array([one - other for one, other in combinations(dict(truth["target"]).values(), 2)])
+    assert np.mean(((low < gaps) & (gaps < high))[np.isfinite(low)]) >= 0.93
