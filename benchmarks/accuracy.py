@@ -71,7 +71,6 @@ class Data:
         truth = truth if among is None else truth.filter(pl.col("model").is_in(list(among)))
         references, targets = truth.filter(role="reference"), truth.filter(role="target")
         task = Task(
-            job="predict",
             references=tuple(references["model"]),
             capability=tuple(references["theta_star"]),
             targets=tuple(targets["model"]),

@@ -56,7 +56,6 @@ def write_run(folder, job, size, *, seed, rate=0.5, crashes=0.0, accuracy=ACCURA
     known = REFERENCES if job == "predict" else 0
     items = tuple(("b", str(item)) for item in range(ITEMS))
     task = Task(
-        job="predict" if known else "rank",
         references=tuple(models[:known].tolist()),
         capability=tuple(capability[:known].tolist()),
         targets=tuple(models[known:].tolist()),
@@ -110,7 +109,6 @@ def _labelled(rows, **labels):
 
 def _save(folder, job, task, files):
     manifest = schema.Manifest(
-        job=job,
         headline="listwise",
         headline_judge="main",
         judges={},

@@ -20,6 +20,7 @@ from judge_engine.analysis.variants import Variant
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import JUDGMENTS, Evidence
 from judge_engine.protocols.features import features
+from judge_engine.protocols.portfolio import PORTFOLIO
 from judge_engine.protocols.registry import JUDGED, PROTOCOLS, Fit, predict
 from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.tasks.items import ITEM
@@ -76,7 +77,7 @@ class Fitter:
         self._features = cache(self._count_features)
         self._embeddings = cache(self._read_embeddings)
         # Variants that start from the same evidence come in a row, each with every judge in turn.
-        recent = lru_cache(len(problem.judge_names) + 1)
+        recent = lru_cache(2 * len(problem.judge_names) + 1)
         self._judged, self._abridged = recent(self._read_judged), recent(self._abridge)
         self.remarks: list[Remark] = []
 
@@ -152,6 +153,9 @@ class Fitter:
         source = variant.source or variant
         where = source.task.domain, source.task.period, judge
         judgments = self._judged(*where, SHARED if variant.name == SHARED else source.name)
+        if variant.items:
+            own = self._judged(*where, variant.name).with_columns(benchmark=pl.lit(""), item_id=pl.lit(""))
+            judgments = judgments.filter(~pl.col("kind").is_in(PORTFOLIO)).vstack(own)
         if items is not None:
             judgments = judgments.join(items, on=ITEM, how="semi")
         if not judgments["usable"].any():
@@ -228,7 +232,8 @@ def _as_given(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
 def _spending(evidence: Evidence, protocol: str) -> Spending:
     needs, used = PROTOCOLS[protocol].needs, evidence.judgments
     if needs != "any":
-        used = evidence.judged([needs, "recorded"]) if needs in JUDGED else used.clear()
+        kinds = PORTFOLIO if needs == "portfolio" else (str(needs), "recorded")
+        used = evidence.judged(kinds) if needs in JUDGED else used.clear()
     costs = used["cost_usd"]
     if needs in ("embeddings", "any") and evidence.embeddings is not None:
         costs = pl.concat([costs, evidence.embeddings["cost_usd"]])

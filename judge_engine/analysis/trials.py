@@ -12,7 +12,7 @@ from msgspec import structs
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.evidence import Evidence
 from judge_engine.tasks.items import ITEM, item_frame
-from judge_engine.tasks.task import Item, Task
+from judge_engine.tasks.task import NO_ITEM, Item, Task
 
 _Change = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -95,7 +95,7 @@ def without_benchmark(trial: Trial, *, benchmark: str) -> Trial:
 
 
 def _keeping(items: Collection[Item]) -> _Change:
-    wanted = item_frame(items)
+    wanted = item_frame([*items, NO_ITEM])
     return lambda rows: rows.join(wanted, on=ITEM, how="semi")
 
 
@@ -109,11 +109,14 @@ def _changed(evidence: Evidence, change: _Change, *, outcomes: bool) -> Evidence
 
 def without_references(trial: Trial, dropped: Collection[str]) -> Trial:
     """Protocols ignore the evidence of models outside their task."""
-    task = trial.task
+    return replace(trial, task=dropping(trial.task, dropped))
+
+
+def dropping(task: Task, dropped: Collection[str]) -> Task:
     kept = [index for index, model in enumerate(task.references) if model not in dropped]
     columns = ("references", "capability", "capability_se")
     fewer = {name: tuple(getattr(task, name)[index] for index in kept) for name in columns}
-    return replace(trial, task=structs.replace(task, **fewer))
+    return structs.replace(task, **fewer)
 
 
 def _stem(model: str) -> str:

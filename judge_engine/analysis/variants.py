@@ -27,6 +27,8 @@ class Variant:
     """The variant whose judgments and embeddings it starts from, if it has none of its own."""
     alter: Callable[[Trial], Trial] | None = None
     draws: int = 1
+    items: int | None = None
+    """How many items it uses, if fewer than its task. A portfolio cannot be thinned, and so is asked anew."""
 
     @property
     def experiment(self) -> str:
@@ -34,7 +36,9 @@ class Variant:
 
     @property
     def kinds(self) -> Container[str]:
-        """The kinds of judgment that it asks for, of those that the job has."""
+        """The kinds of judgment that it has of its own, of those that the job asks for."""
+        if self.source:
+            return ("portfolio",) if self.items else ()
         return ("listwise",) if self.experiment == "list_size" else (*JUDGED, "rubric")
 
     def only(self, *needs: str) -> "Variant":

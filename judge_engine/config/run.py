@@ -24,11 +24,13 @@ class RunSettings(Table):
     protocols: Annotated[
         Annotated[tuple[str, ...], ONE_OR_MORE, Field(min_length=1)] | None, Affects.EXTENT
     ] = None
-    """When left out: `baseline`, `accuracy`, `combined` and, with a judge, `listwise`. A rubric has none."""
+    """When left out: `baseline`, `accuracy`, `combined` and a judge's `portfolio` or `listwise`."""
     design: Annotated[Literal["sparse", "complete"], Affects.PROMPT] = "sparse"
     """`sparse` puts each transcript in two pairs. `complete` takes all with a reference, in both orders."""
     list_size: Annotated[ListSize, Affects.PROMPT] = 8
     """The most transcripts in one list, from 2 to 26."""
+    list_order: Annotated[Literal["by_item", "balanced"], Affects.PROMPT] = "by_item"
+    """`by_item` shuffles each list. `balanced` evens out positions, so adding items changes every list."""
     repeats: Annotated[PositiveInt, Affects.EXTENT] = 1
     """How many times each group is judged."""
     budget_usd: Annotated[NonNegativeFloat | None, Affects.SPEED] = None

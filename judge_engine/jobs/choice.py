@@ -14,22 +14,20 @@ from judge_engine.runs.reader import Run
 from judge_engine.tasks.building import Tasks, build_tasks
 from judge_engine.tasks.extension import extended_tasks
 
-_DEFAULT_PROTOCOLS = ("baseline", "accuracy", "listwise", "combined")
-
 
 def choose_job(study: Study, earlier: Run | None = None) -> Job:
     """The study's job, checked before anything is paid for. `earlier` is the run that it extends."""
-    protocols = _protocols(study)
+    named = _named_protocols(study)
     if study.rubric and (study.task.period or study.task.references):
         raise InputError(
             "[rubric] scores or ranks, and predicts nothing. Remove [task] period and references."
         )
     inputs = gather(study, earlier)
-    if study.rubric and not comparing_kinds(protocols):
+    if study.rubric and not comparing_kinds(_protocols(study, named, predicts=False) if named else ()):
         return score_job(inputs)
     tasks = _tasks(inputs)
-    make = predict_job if tasks.tasks[0].references else rank_job
-    return make(inputs, tasks, protocols)
+    predicts = bool(tasks.tasks[0].references)
+    return (predict_job if predicts else rank_job)(inputs, tasks, _protocols(study, named, predicts=predicts))
 
 
 def refuse_unused(job: Job, study: Study) -> None:
@@ -57,14 +55,8 @@ def _tasks(inputs: Inputs) -> Tasks:
     return extended_tasks(earlier, index, study.task.targets)
 
 
-def _protocols(study: Study) -> tuple[str, ...]:
-    if study.run.protocols is None:
-        if study.rubric:
-            return ()
-        return tuple(
-            name for name in _DEFAULT_PROTOCOLS if study.judges or PROTOCOLS[name].needs not in JUDGED
-        )
-    names = tuple(dict.fromkeys(study.run.protocols))
+def _named_protocols(study: Study) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(study.run.protocols or ()))
     for name in names:
         if name not in PROTOCOLS:
             raise InputError(f"[run] protocols: there is no protocol {name!r}. {suggest(name, PROTOCOLS)}")
@@ -74,6 +66,25 @@ def _protocols(study: Study) -> tuple[str, ...]:
             )
         if PROTOCOLS[name].needs == "embeddings" and not study.embeddings:
             raise InputError(f"The {name} protocol needs an [embeddings] table with a provider and a model.")
-    if "combined" in names and study.judges and not judged_kinds(names):
-        return (*names, "listwise")
     return names
+
+
+def _protocols(study: Study, named: tuple[str, ...], *, predicts: bool) -> tuple[str, ...]:
+    """One paid protocol and the free ones, unless others are named. `combined` brings the paid one along."""
+    paid = ["portfolio" if predicts and not _needs_lists(study) else "listwise"] if study.judges else []
+    if not named:
+        return "baseline", "accuracy", *paid, "combined"
+    return (*named, *paid) if "combined" in named and not judged_kinds(named) else named
+
+
+def _needs_lists(study: Study) -> bool:
+    """Whether the study asks for something that lists can give and portfolios cannot."""
+    run, experiments = study.run, study.experiments
+    return bool(
+        run.model_fields_set & {"list_size", "interval_width"}
+        or run.list_order == "balanced"
+        or experiments.list_size
+        or experiments.references
+        or experiments.without_self
+        or any(judge.file for judge in study.judges.values())
+    )

@@ -13,9 +13,11 @@ from judge_engine.analysis.trend import timeline
 from judge_engine.jobs.job import Job
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.recorded import as_judgments
+from judge_engine.protocols.portfolio import PORTFOLIO
 from judge_engine.runs.notes import Note
 from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.tasks.items import ITEM
+from judge_engine.tasks.task import NO_ITEM
 
 _CELL = ["judge", "domain", "period", *ITEM]
 
@@ -45,7 +47,7 @@ class Comparing(Job, ABC):
 
     def unused_settings(self) -> dict[str, str]:
         kinds = {prompt.kind for prompt in self.prompts}
-        needs = {"run.design": "pairwise", "run.list_size": "listwise"}
+        needs = {"run.design": "pairwise", "run.list_size": "listwise", "run.list_order": "listwise"}
         return {
             key: f"the {kind} protocol and a judge to call"
             for key, kind in needs.items()
@@ -65,6 +67,7 @@ class Comparing(Job, ABC):
         cells = {
             (each.condition.judge.name, each.condition.domain, each.condition.period, *each.item)
             for each in so_far.unreached
+            if each.item != NO_ITEM
         }
         if self.inputs.earlier or not cells:
             return judgments
@@ -73,7 +76,7 @@ class Comparing(Job, ABC):
         return whole if count(whole) else judgments
 
     def diagnostics(self, judgments: pl.LazyFrame) -> pl.DataFrame:
-        compared = judgments.filter(USABLE, variant=FULL).select(
+        compared = judgments.filter(USABLE, ~pl.col("kind").is_in(PORTFOLIO), variant=FULL).select(
             "judge", *ITEM, "models", "ranks", "score", "chars"
         )
         judge_models = {name: self.inputs.study.judges[name].model for name in self.judge_names}

@@ -5,7 +5,7 @@ All tasks, variants and prompts advance together, so a run that stops early has 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
@@ -14,6 +14,7 @@ from judge_engine.analysis.variants import ABLATIONS, Variant
 from judge_engine.engine.calls import Judge
 from judge_engine.jobs.job import Job
 from judge_engine.judging import designs
+from judge_engine.judging.balanced import BalancedLists, Seats
 from judge_engine.judging.items import ItemRenderer, Presentation, framer
 from judge_engine.judging.prompts import Prompt
 from judge_engine.judging.requests import Condition, Round
@@ -36,6 +37,10 @@ class _Series:
     design: designs.Design
     views: list[Presentation]
     groups: int
+    met: designs.Links = field(default_factory=designs.Links)
+    bridged: designs.Links = field(default_factory=designs.Links)
+    bridges: list[tuple[ItemRenderer, designs.Group]] = field(default_factory=list)
+    """Pairs that would link lists whose models had not yet met."""
 
 
 class Grouper:
@@ -64,6 +69,10 @@ class Grouper:
                         item = self._renderer(transcripts, self._texts, self._frame)
                         too_short.update(self._fill(asked, item, series))
             self._done, self.left = self._done + 1, self.left - 1
+        for _, _, series in self._tasks:
+            for each in series:  # Random lists soon link everyone, so only a small study needs a bridge.
+                for item, pair in each.bridges:
+                    self._add(asked, item, each, [pair] * each.met.join(pair))
         short = note(f"{too_short.total():,} transcripts are too short to be compared, from", too_short)
         asked.notes += map(Note, short)
         return asked
@@ -98,9 +107,18 @@ class Grouper:
                 models = designs.shuffled(item.comparable(full), study.task.seed, *item.item)
                 short |= item.transcripts.keys() - models
             groups = each.design.groups(models, partial(item.fits, full))
-            asked.requests += item.requests(each.views, groups, each.groups, study.run.repeats)
-            each.groups += len(groups)
+            if isinstance(each.design, designs.Lists):
+                for group in groups:
+                    each.met.join(group)
+                each.bridges += [(item, pair) for pair in each.bridged.bridges(models, groups)]
+            self._add(asked, item, each, groups)
         return short
+
+    def _add(self, asked: Round, item: ItemRenderer, series: _Series, groups: list[designs.Group]) -> None:
+        asked.requests += item.requests(
+            series.views, groups, series.groups, self._job.inputs.study.run.repeats
+        )
+        series.groups += len(groups)
 
     def _series(self, variants: list[Variant]) -> Iterator[_Series]:
         ablations = [variant for variant in variants if variant.experiment in ABLATIONS]
@@ -114,16 +132,20 @@ class Grouper:
                         yield _Series(design, views, self._job.inputs.numbered_before)
 
     def _design(self, prompt: Prompt, variant: Variant) -> designs.Design:
-        task, earlier = variant.task, self._job.inputs.earlier
-        complete = self._job.inputs.study.run.design == "complete" and prompt.kind == "pairwise"
+        task, earlier, run = variant.task, self._job.inputs.earlier, self._job.inputs.study.run
+        complete = run.design == "complete" and prompt.kind == "pairwise"
+        balanced = run.list_order == "balanced"
         size = {"pairwise": 2, "listwise": variant.list_size}.get(prompt.kind, 1)
         if earlier:
             before = frozen_tasks(earlier)[task.domain, task.period]
             newcomers = set(task.targets) - set(before.targets)
-            return designs.Newcomers(newcomers, before.references or before.targets, size, complete=complete)
+            rivals, order = before.references or before.targets, Seats() if balanced else designs.by_lot
+            return designs.Newcomers(newcomers, rivals, size, complete=complete, order=order)
         if prompt.kind == "pairwise":
             return designs.AllPairs(task.references or task.targets) if complete else designs.Ring()
-        return designs.Lists(size) if prompt.kind == "listwise" else designs.Singles()
+        if prompt.kind == "listwise":
+            return BalancedLists(size) if balanced else designs.Lists(size)
+        return designs.Singles()
 
     def _presentation(
         self, judge: Judge, prompt: Prompt, variant: Variant, design: designs.Design

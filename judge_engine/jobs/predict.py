@@ -1,6 +1,6 @@
 """The Predict job: new models' capability, from correct attempts. With their truth, it is a backtest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,12 +11,14 @@ from judge_engine.analysis.fitting import Fitter
 from judge_engine.analysis.predictions import all_fits, headline, prediction_tables
 from judge_engine.analysis.problem import Problem
 from judge_engine.analysis.variants import Variant
+from judge_engine.engine.calls import Judge
 from judge_engine.errors import InputError
 from judge_engine.jobs import embedding
 from judge_engine.jobs.comparing import Comparing
 from judge_engine.jobs.grouping import Grouper, Target
 from judge_engine.jobs.inputs import Inputs
 from judge_engine.jobs.job import FOR_RANKING, Results
+from judge_engine.jobs.portfolios import Portfolios, portfolio_sets
 from judge_engine.jobs.variants import expand
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.prompts import capability_prompt
@@ -40,7 +42,11 @@ def predict_job(inputs: Inputs, tasks: Tasks, protocols: tuple[str, ...]) -> "Pr
         inputs=inputs,
         tasks=tasks,
         attempts=Attempts.first(inputs.corpus, correct_only=True),
-        prompts=[capability_prompt(kind, correct_only=True) for kind in judged_kinds(protocols)],
+        prompts=[
+            capability_prompt(kind, correct_only=True)
+            for kind in judged_kinds(protocols)
+            if kind != "portfolio"
+        ],
         protocols=protocols,
     )
     return expand(job)
@@ -51,11 +57,19 @@ class Predict(Comparing):
     def first_round(self, texts: Texts) -> Round:
         run = self.inputs.study.run
         asked = Grouper(self, texts).round(run.round_items if run.interval_width else None)
+        asked.requests += (request for each in self._portfolios for request in each.first_requests(texts))
         if self._embedder:
             asked.others = self._embedder.calls(self._rendered())
         return asked
 
     def later_rounds(self, so_far: Judgments) -> Iterator[Round]:
+        noted = [each for each in self._portfolios if each.from_notes]
+        if noted and not so_far.unanswered:  # Estimates from some of the notes would be paid for again.
+            notes = so_far.scan()
+            yield Round([request for each in noted for request in each.later_requests(notes, so_far.texts)])
+        yield from self._narrowing(so_far)
+
+    def _narrowing(self, so_far: Judgments) -> Iterator[Round]:
         """With `interval_width`, more items for the targets whose headline interval is still wider."""
         run = self.inputs.study.run
         if run.interval_width is None:
@@ -100,12 +114,25 @@ class Predict(Comparing):
         if not study.task.period:
             unused["task.distance"] = "[task] period"
         if not self.prompts:
-            unused["run.interval_width"] = "a judge that compares or rates transcripts"
+            unused["run.interval_width"] = "the listwise, pairwise or absolute protocol, and a judge to call"
         if not study.run.interval_width:
             unused["run.round_items"] = "[run] interval_width"
         if not self._embedder:
             unused["embeddings"] = "the embeddings protocol in [run] protocols"
         return unused
+
+    def notes(self) -> Iterator[Note]:
+        yield from super().notes()
+        for name in dict.fromkeys(each.judge.name for each in self._portfolios if each.from_notes):
+            yield Note(f"Portfolios do not fit judge {name!r}, so it estimates from its notes on attempts.")
+
+    @property
+    def judges(self) -> Sequence[Judge]:
+        return self.inputs.judges if judged_kinds(self.protocols) else ()
+
+    @cached_property
+    def _portfolios(self) -> list[Portfolios]:
+        return portfolio_sets(self) if "portfolio" in judged_kinds(self.protocols) else []
 
     @property
     def headline(self) -> tuple[str, str]:

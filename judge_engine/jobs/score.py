@@ -86,7 +86,9 @@ class Score(Job):
         return results
 
     def unused_settings(self) -> dict[str, str]:
-        comparing = dict.fromkeys(("run.design", "run.list_size"), "a job that compares models")
+        comparing = dict.fromkeys(
+            ("run.design", "run.list_size", "run.list_order"), "a job that compares models"
+        )
         return FOR_PREDICTING | FOR_RANKING | comparing
 
 
@@ -121,7 +123,7 @@ def _tasks(index: pl.DataFrame, study: Study) -> Tasks:
         items = tuple(sampling.by_benchmark(distinct_items(own).rows(), settings.seed))
         models = tuple(own["model"].unique().sort())
         if models:
-            tasks.append(Task(job="rank", domain=domain, targets=models, easy=items, observed=items[:most]))
+            tasks.append(Task(domain=domain, targets=models, easy=items, observed=items[:most]))
     if not tasks:
         raise InputError("[task] targets have no transcript in those domains. Name others.")
     return Tasks(tasks=tuple(tasks))

@@ -15,7 +15,7 @@ from judge_engine.analysis.variants import ABLATIONS, Variant
 from judge_engine.config.experiments import ExperimentSettings
 from judge_engine.errors import MissingExtraError, NotComputableError
 from judge_engine.jobs.job import Job
-from judge_engine.protocols.registry import JUDGED, PROTOCOLS
+from judge_engine.protocols.registry import JUDGED, PROTOCOLS, judged_kinds
 from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.tasks.building import Tasks, build_tasks
 from judge_engine.tasks.task import Task
@@ -31,6 +31,7 @@ _CHANNEL_COLUMNS = {
     "tool_calls": ["tool_call_chars"],
     "tool_outputs": ["tool_output_chars"],
 }
+_DROPPING = ("references", "without_self")
 _MAX_DROPPED = 32
 _WITHHELD = (
     "Some models withheld their reasoning, so only the features protocol reads any. "
@@ -59,14 +60,16 @@ def _expansions(job: Job) -> Iterator[Variant | Remark]:
     asked, lacking = job.inputs.study.experiments, _lacking(job)
     yield from (Skip(f"It needs {what}.", variant=name) for name, what in lacking.items())
     possible = ExperimentSettings(**asked.model_dump(exclude=set(lacking)))
+    anchored = "portfolio" in judged_kinds(job.protocols) and _predicts(job)
     fulls = list(_of_tasks(job, job.tasks, FULL))
     for full in fulls:
         yield replace(full, protocols=(*dict.fromkeys([*full.protocols, "best_reference", "time_trend"]),))
         yield from _views(job, full)
         for size in possible.list_size:
             yield replace(full.only("listwise", "any"), name=f"list_size:{size}", list_size=size)
-        yield from _subsets(full, possible)
-        if _predicts(job):
+        for subset in _subsets(full, possible):
+            yield from _without_anchors(subset) if anchored and subset.experiment in _DROPPING else [subset]
+        if _predicts(job) and not anchored:
             yield from _sensitivity(replace(full, source=full, protocols=(job.headline[0],)))
     for top in possible.easy_top:
         yield from _boundary(job, fulls, top)
@@ -157,7 +160,8 @@ def _subsets(full: Variant, asked: ExperimentSettings) -> Iterator[Variant]:
     judged = drawn.only(*JUDGED, "any")
     read = drawn.only(*JUDGED, "any", "features", "embeddings")
     for count in asked.items:
-        yield replace(read, name=f"items:{count}", alter=partial(trials.some_items, count=count))
+        alter = partial(trials.some_items, count=count)
+        yield replace(read, name=f"items:{count}", alter=alter, items=count)
     for share in asked.fraction:
         yield replace(judged, name=f"fraction:{share:g}", alter=partial(trials.some_judgments, share=share))
     for count in asked.references:
@@ -166,6 +170,15 @@ def _subsets(full: Variant, asked: ExperimentSettings) -> Iterator[Variant]:
         yield replace(drawn, name="shuffled_labels", alter=trials.shuffled_labels)
     if asked.without_self:
         yield replace(judged, name="without_self", alter=trials.without_self, draws=1)
+
+
+def _without_anchors(variant: Variant) -> Iterator[Variant | Remark]:
+    """The judge has seen the dropped references, so what it made of portfolios cannot stand for fewer."""
+    kept = tuple(name for name in variant.protocols if PROTOCOLS[name].needs not in ("portfolio", "any"))
+    yield replace(variant, protocols=kept)
+    why = "Every reference was an anchor for the judge. Use the listwise protocol for this experiment."
+    where = variant.task.domain, variant.task.period, variant.name
+    yield from (Skip(why, *where, protocol=name) for name in variant.protocols if name not in kept)
 
 
 def _sensitivity(whole: Variant) -> Iterator[Variant]:

@@ -1,10 +1,9 @@
 """Who is compared with whom.
 
-A design takes items one at a time. What it does with one depends only on the seed and the items before it.
-So judging more items, or going on after a stop, keeps every group that was already paid for.
+An item's groups depend on that item and the seed alone. So more items, wherever they fall in the order,
+keep every group that was already paid for.
 """
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from hashlib import sha256
 from math import ceil
@@ -61,52 +60,59 @@ class Lists:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._seats = _Seats()
-        self._leader: dict[str, str] = {}
-        self._linked: set[str] = set()
 
     def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         if len(models) < 2:
             return []
-        lists = [
-            part for group in _deal(models, ceil(len(models) / self._size)) for part in _halve(group, fits)
-        ]
-        lists = [group if len(group) > 1 else [*group, models[0]] for group in lists]
-        bridges = [] if self._linked.issuperset(models) else self._bridges(models, lists)
-        return [self._seats.assign(group) for group in lists + bridges]
+        hands = deal(models, ceil(len(models) / self._size))
+        lists = [part for hand in hands for part in _halve(hand, fits)]
+        return [tuple(group) if len(group) > 1 else (*group, models[0]) for group in lists]
 
-    def _bridges(self, models: Sequence[str], lists: list[Sequence[str]]) -> list[Sequence[str]]:
-        """Random lists soon link everyone. Until they have, a pair bridges each gap."""
+
+class Links:
+    """Which models have met, directly or through others."""
+
+    def __init__(self) -> None:
+        self._circles: dict[str, set[str]] = {}
+
+    def join(self, group: Sequence[str]) -> bool:
+        """True if any of these were not linked before."""
+        circle = self._circles.setdefault(group[0], {group[0]})
+        if circle.issuperset(group):
+            return False
+        circle = circle.union(*(self._circles.get(model, {model}) for model in group))
+        self._circles |= dict.fromkeys(circle, circle)
+        return True
+
+    def bridges(self, models: Sequence[str], lists: Sequence[Group]) -> list[Group]:
+        """Join one item's lists, and return the further pairs that it takes to link them all."""
         for group in lists:
-            for model in group:
-                self._join(group[0], model)
-        self._linked = set(models)
-        return [[models[0], group[0]] for group in lists if self._join(models[0], group[0])]
+            self.join(group)
+        return [pair for group in lists if self.join(pair := (models[0], group[0]))]
 
-    def _join(self, one: str, other: str) -> bool:
-        """Union-find. True if the two were not linked before."""
-        one, other = self._find(one), self._find(other)
-        self._leader[other] = one
-        return one != other
 
-    def _find(self, model: str) -> str:
-        while (leader := self._leader.setdefault(model, model)) != model:
-            self._leader[model] = self._leader[leader]
-            model = leader
-        return model
+def by_lot(group: Sequence[str], models: Sequence[str]) -> Group:
+    """A random order, drawn from the item's own."""
+    return tuple(shuffled(group, *models))
 
 
 class Newcomers:
     """Each newcomer is shown among references, whose earlier judgments tie it to the scale."""
 
     def __init__(
-        self, newcomers: Collection[str], references: Collection[str], size: int, *, complete: bool = False
+        self,
+        newcomers: Collection[str],
+        references: Collection[str],
+        size: int,
+        *,
+        complete: bool = False,
+        order: Callable[[Sequence[str], Sequence[str]], Group] = by_lot,
     ) -> None:
         self._newcomers = set(newcomers)
         self._references = set(references)
         self._size = size
         self._complete = complete
-        self._seats = _Seats()
+        self._order = order
 
     def groups(self, models: Sequence[str], fits: Fits) -> list[Group]:
         new = [model for model in models if model in self._newcomers]
@@ -124,28 +130,11 @@ class Newcomers:
                 group = [model, *rivals[: self._size - 1]]
                 while len(group) > 2 and not fits(group):
                     group.pop()
-                groups.append(self._seats.assign(group))
+                groups.append(self._order(group, models))
         return groups
 
 
-class _Seats:
-    """Orders a list so that each model stays near the middle on average, and takes turns at being first."""
-
-    def __init__(self) -> None:
-        self._lean: defaultdict[str, float] = defaultdict(float)
-        self._firsts: Counter[str] = Counter()
-
-    def assign(self, group: Sequence[str]) -> Group:
-        latest_first = sorted(group, key=lambda model: -self._lean[model])
-        first = min(latest_first[: ceil(len(group) / 2)], key=self._firsts.__getitem__)
-        seated = (first, *(model for model in latest_first if model != first))
-        self._firsts[first] += 1
-        for position, model in enumerate(seated):
-            self._lean[model] += position / (len(seated) - 1) - 0.5
-        return seated
-
-
-def _deal(models: Sequence[str], hands: int) -> list[Sequence[str]]:
+def deal(models: Sequence[str], hands: int) -> list[Sequence[str]]:
     return [models[hand::hands] for hand in range(hands)]
 
 
@@ -153,5 +142,5 @@ def _halve(group: Sequence[str], fits: Fits) -> Iterator[Sequence[str]]:
     if len(group) <= 2 or fits(group):
         yield group
     else:
-        for half in _deal(group, 2):
+        for half in deal(group, 2):
             yield from _halve(half, fits)

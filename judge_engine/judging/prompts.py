@@ -9,7 +9,9 @@ import msgspec
 from judge_engine.config.rubric import CriterionSettings, RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.judging import quotes, verdicts
+from judge_engine.judging.portfolios import NotesReader
 from judge_engine.judging.replies import plain
+from judge_engine.judging.requests import ReplyReader
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
 from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Rubric, Verdict
@@ -20,7 +22,7 @@ from judge_engine.transcripts.records import Transcript
 Values = tuple[tuple[str, str], ...]
 """Placeholders, and what fills them."""
 
-_SIZES: dict[str, int] = {"absolute": 1, "rubric": 1, "pairwise": 2, "listwise": 3}
+_SIZES: dict[str, int] = {"absolute": 1, "rubric": 1, "notes": 1, "pairwise": 2, "listwise": 3}
 
 
 DECISION = "decision"
@@ -104,7 +106,9 @@ class Prompt:
         return 20 if self.correct_only else 1
 
     @lru_cache(maxsize=256)  # noqa: B019 (prompts are few and small)
-    def reader(self, size: int) -> VerdictReader:
+    def reader(self, size: int) -> ReplyReader:
+        if self.kind == "notes":
+            return NotesReader()
         provisional = self.step is not None and self.step.name != DECISION
         return VerdictReader(self.question(size), self.convention, self.pattern, self.evidence, provisional)
 

@@ -37,7 +37,7 @@ def read_accuracy(task: Task, evidence: Evidence) -> Reading:
     notes: tuple[str, ...] = ()
     if selectors.any() and (attempted & ~perfect).any():
         known[selectors] = np.nan
-        if task.job != "backtest":  # There it is routine; here it is a guess about how the items were chosen.
+        if not task.has_truth:  # In a backtest it is routine; here it is a guess about the items.
             notes = (
                 f"Accuracy is calibrated without {selectors.sum()} of the references that solved every item, "
                 "in case the items were chosen because they solved them.",
@@ -47,7 +47,7 @@ def read_accuracy(task: Task, evidence: Evidence) -> Reading:
 
 def _selectors(task: Task, perfect: Mask) -> Mask:
     """The references that decided which items are easy, or may have where the user chose the items."""
-    if task.job == "backtest":
+    if task.has_truth:
         return np.logical_or(perfect, np.isin(task.references, task.judge_candidates))
     capability = np.array(task.capability, dtype=np.float64)
     return np.asarray(perfect & (capability >= np.sort(capability[perfect])[-TOP:].min(initial=np.inf)))

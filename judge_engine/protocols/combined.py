@@ -8,6 +8,7 @@ from judge_engine.protocols.absolute import read_ratings
 from judge_engine.protocols.accuracy import read_accuracy
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE, read_comparisons
 from judge_engine.protocols.evidence import Evidence
+from judge_engine.protocols.portfolio import read_estimates
 from judge_engine.protocols.predictive import Predictive, Reading, calibrated
 from judge_engine.protocols.vectors import FEATURE_LIMIT, read_vectors
 from judge_engine.tasks.task import Task
@@ -19,6 +20,7 @@ def combined(task: Task, evidence: Evidence) -> Predictive:
     sources: list[tuple[bool, Callable[[Task, Evidence], Reading]]] = [
         (not evidence.outcomes.is_empty(), read_accuracy),
         (bool(kinds & ranking), partial(read_comparisons, kinds=ranking)),
+        ("portfolio" in kinds, read_estimates),
         ("absolute" in kinds, read_ratings),
         (evidence.features is not None, partial(read_vectors, kind="features", limit=FEATURE_LIMIT)),
         (evidence.embeddings is not None, partial(read_vectors, kind="embeddings")),

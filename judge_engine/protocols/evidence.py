@@ -22,6 +22,7 @@ JUDGMENTS = pl.Schema(
         "models": pl.List(pl.String),
         "ranks": pl.List(pl.Int64),
         "score": pl.Float64(),
+        "estimates": pl.List(pl.Float64),
     }
 )
 
@@ -36,9 +37,8 @@ class Evidence:
     outcomes: pl.DataFrame
     """First attempts on easy items, as in `OUTCOMES`."""
     judgments: pl.DataFrame
-    """Usable judgments, as in `JUDGMENTS`. `kind` is pairwise, listwise, absolute or recorded; `models` is in
-    the order shown; `ranks` runs parallel to it, with 1 the best; `score` is an absolute judgment's
-    rating."""
+    """Usable judgments, as in `JUDGMENTS`. `models` is in the order shown. `ranks`, with 1 the best, and a
+    portfolio's `estimates` run parallel to it. `score` is an absolute judgment's rating."""
     models: pl.DataFrame | None
     """The models table without its capability columns."""
     features: pl.DataFrame | None = None

@@ -10,14 +10,23 @@ import polars as pl
 import scipy
 
 from judge_engine.errors import InputError, NotComputableError, suggest
-from judge_engine.protocols import absolute, accuracy, baselines, combined, comparisons, paper, vectors
+from judge_engine.protocols import (
+    absolute,
+    accuracy,
+    baselines,
+    combined,
+    comparisons,
+    paper,
+    portfolio,
+    vectors,
+)
 from judge_engine.protocols.evidence import Evidence
 from judge_engine.protocols.predictive import Predictive, flag_column, require_references
 from judge_engine.stats.threads import one_thread
 from judge_engine.tasks.task import Task
 
-Need = Literal["outcomes", "pairwise", "listwise", "absolute", "features", "embeddings", "any"]
-JUDGED: tuple[Need, ...] = ("listwise", "pairwise", "absolute")
+Need = Literal["outcomes", "portfolio", "pairwise", "listwise", "absolute", "features", "embeddings", "any"]
+JUDGED: tuple[Need, ...] = ("portfolio", "listwise", "pairwise", "absolute")
 """The kinds of evidence that a judge gives."""
 
 
@@ -44,6 +53,7 @@ PROTOCOLS = {
     "listwise": Protocol(partial(comparisons.compared, kinds=comparisons.LISTWISE), "listwise"),
     "pairwise_paper": Protocol(paper.pairwise_paper, "pairwise"),
     "pairwise_pinned": Protocol(paper.pairwise_pinned, "pairwise"),
+    "portfolio": Protocol(portfolio.portfolio, "portfolio"),
     "combined": Protocol(combined.combined, "any"),
 }
 

@@ -21,7 +21,9 @@ def migrated_manifest(manifest: Manifest) -> Manifest:
         return manifest
     protocols = [name.split(" ", 1)[1] for name in manifest.identity if name.startswith("protocol ")]
     read = {name: value for name, value in manifest.identity.items() if not name.startswith(_SETTINGS)}
-    return replace(manifest, protocols=protocols, identity=read)
+    study = manifest.study | {"run": manifest.study["run"] | {"list_order": "balanced"}}
+    tasks = [task | {"has_truth": task["job"] == "backtest"} for task in manifest.tasks]
+    return replace(manifest, protocols=protocols, identity=read, study=study, tasks=tasks)
 
 
 def migrated_summary(summary: Summary) -> Summary:

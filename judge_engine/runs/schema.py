@@ -58,6 +58,8 @@ VERDICT_SCHEMA = pl.Schema(
         "ranks": pl.List(pl.Int8()),
         "score": pl.Float64(),
         "answers": pl.List(pl.String()),
+        **dict.fromkeys(("anchors", "estimates"), pl.List(pl.Float64())),
+        "reasons": pl.List(pl.String()),
         "verdict": pl.String(),
     }
 )

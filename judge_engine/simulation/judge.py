@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from judge_engine.errors import InputError
-from judge_engine.simulation import reading
+from judge_engine.simulation import portfolios, reading
 
 CAREFUL = ("verif", "because", "confirm")
 SHAKY = ("guess", "maybe", "probably")
@@ -67,6 +67,10 @@ def answer(model: str, prompt: str, schema: dict[str, Any] | None = None) -> str
     transcripts, closing = _split(prompt)
     ratings = [_rate(text, traits) + random.gauss(0, traits.noise) for text in transcripts or ("", "")]
     ratings[0] += traits.first
+    if portfolios.asks_for_notes(closing):
+        return portfolios.notes(transcripts[0], (*CAREFUL, *SHAKY))
+    if portfolios.asks_for_estimates(closing):
+        return "\n".join([_REASON, *portfolios.estimates(prompt, ratings)])
     opinion = _Opinion(ratings, traits.offset, closing, compares=len(transcripts) > 1)
     noted, quoted = reading.remarks("".join(transcripts[:1]), closing, (*CAREFUL, *SHAKY, traits.likes))
     if schema is not None:

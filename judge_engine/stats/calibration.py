@@ -27,6 +27,8 @@ from judge_engine.stats.arrays import Floats, Integers, Mask
 # Priors, in standard deviations of the references. Signals share them, so weights start out equal.
 SLOPE, SLOPE_SD = 0.8, 0.35
 STYLE, STYLE_LOG_SD = 0.5, 0.6
+ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD = 0.9, 0.12, 0.2
+"""For a signal that is on the scale already. A judge who is unsure stays a little near the middle."""
 UNRELATED = 0.2
 """The probability that a signal has nothing to do with capability."""
 TARGET_SCALE, TARGET_DOF = 1.5, 4
@@ -48,6 +50,8 @@ class Signal:
     """NaN for a model that has none."""
     variance: Floats
     """The sampling variance of each value."""
+    on_scale: bool = False
+    """Whether the values are estimates of capability itself. Their line is then known to be near y = θ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +88,7 @@ def calibrate(signals: Sequence[Signal], capability: Floats, capability_se: Floa
 
     density, tracking = np.tile(_PRIOR, (models, 1)), []
     for signal in signals:
-        likelihood, tracks = _likelihood(signal, theta, theta_se, folds, fold)
+        likelihood, tracks = _likelihood(signal, theta, theta_se, folds, fold, centre, unit)
         density *= likelihood / likelihood.max(axis=1, keepdims=True)
         tracking.append(tracks)
     density /= density.sum(axis=1, keepdims=True)
@@ -94,9 +98,12 @@ def calibrate(signals: Sequence[Signal], capability: Floats, capability_se: Floa
 
 
 def _likelihood(
-    signal: Signal, theta: Floats, theta_se: Floats, folds: Mask, fold: Integers
+    signal: Signal, theta: Floats, theta_se: Floats, folds: Mask, fold: Integers, *scale: Floats
 ) -> tuple[Floats, float]:
-    """p(a model's value | θ, its fold's references) as models × θ grid, and the probability of tracking."""
+    """p(a model's value | θ, its fold's references) as models × θ grid, and the probability of tracking.
+
+    `scale` is the centre and the unit by which each fold has standardised θ.
+    """
     references = theta.shape[1]
     seen = ~np.isnan(signal.value)
     value, noise = np.where(seen, signal.value, 0), np.where(seen, signal.variance, 0)
@@ -109,19 +116,24 @@ def _likelihood(
     # The unit is the spread that is not sampling noise, so a signal that is all noise gets little slope.
     reliability = variance / (variance + moments(noise[:references], sets)[0])
     unit = np.sqrt(reliability * variance / theta_variance)[:, None]
+    usual, usual_sd, offset_precision = SLOPE, SLOPE_SD, 0.0
+    if signal.on_scale:
+        centre, unit = scale[0], scale[1][:, None]
+        usual, usual_sd, offset_precision = ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD**-2
     z = (value[:references] - centre[:, None]) / unit
-    z_noise = noise[:references] / unit**2 + (SLOPE * theta_se) ** 2
+    z_noise = noise[:references] / unit**2 + (usual * theta_se) ** 2
 
-    # Given τ the line is a weighted regression with a flat intercept. Axes: fold, τ, reference.
+    # Given τ the line is a weighted regression. The intercept's prior is one more point, at the origin.
+    # Axes: fold, τ, reference.
     weight = sets[:, None] / (_TAU[:, None] ** 2 + z_noise[:, None])
-    total = weight.sum(axis=2)
+    total = weight.sum(axis=2) + offset_precision
     theta_mean, z_mean, theta_theta, theta_z, z_z = (
         (weight @ term[..., None])[..., 0] / total for term in (theta, z, theta**2, theta * z, z**2)
     )
-    precision = total * (theta_theta - theta_mean**2) + SLOPE_SD**-2
-    slope = (total * (theta_z - theta_mean * z_mean) + SLOPE / SLOPE_SD**2) / precision
+    precision = total * (theta_theta - theta_mean**2) + usual_sd**-2
+    slope = (total * (theta_z - theta_mean * z_mean) + usual / usual_sd**2) / precision
     flat = np.log(np.where(sets[:, None], weight, 1)).sum(axis=2) - np.log(total) - total * (z_z - z_mean**2)
-    sloped = flat + precision * slope**2 - (SLOPE / SLOPE_SD) ** 2 - np.log(precision * SLOPE_SD**2)
+    sloped = flat + precision * slope**2 - (usual / usual_sd) ** 2 - np.log(precision * usual_sd**2)
     rises = scipy.special.log_ndtr(slope * np.sqrt(precision))
     log_posterior = [
         np.log(1 - UNRELATED) + _log_style_prior(STYLE) + sloped / 2 + rises,

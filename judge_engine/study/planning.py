@@ -66,7 +66,9 @@ class Prepared:
 
     def suits(self, study: Study) -> bool:
         """Whether it has the defaults that this study took over from a folder."""
-        return study is self.given or {*(study.run.protocols or ())} == {*self.job.protocols}
+        run, own = study.run, self.job.inputs.study.run
+        same_protocols = run.protocols is None or {*run.protocols} == {*self.job.protocols}
+        return run == self.given.run or (same_protocols and run.list_order == own.list_order)
 
     def take_first_round(self) -> tuple[Round, Texts]:
         """The plan's own, so that a run renders nothing twice. Any further run gets a new one."""

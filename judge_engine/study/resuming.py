@@ -14,6 +14,7 @@ from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError
 from judge_engine.jobs.job import Job
 from judge_engine.judging.requests import Round
+from judge_engine.protocols.portfolio import PORTFOLIO
 from judge_engine.runs import schema
 from judge_engine.runs.reader import Run, open_run
 from judge_engine.runs.schema import Manifest
@@ -27,9 +28,15 @@ def resumed(study: Study, folder: Path) -> Study:
     if study.task.extends or not (folder / schema.MANIFEST).exists():
         return study
     before = open_run(folder).manifest
-    if study.run.protocols or not before.protocols or bool(study.rubric) != bool(before.study["rubric"]):
-        return study
-    return load_study(study, run={"protocols": before.protocols}) if study.judges and before.judges else study
+    kept = {"list_order": before.study["run"]["list_order"]}
+    if (
+        before.protocols
+        and before.judges
+        and study.judges
+        and bool(study.rubric) == bool(before.study["rubric"])
+    ):
+        kept["protocols"] = before.protocols
+    return load_study(study, run={key: kept[key] for key in kept.keys() - study.run.model_fields_set})
 
 
 def recall_caps(job: Job, folder: Path | None) -> None:
@@ -84,7 +91,9 @@ def require_same_study(folder: Path, job: Job, now: Manifest, first: Round, pric
     if not (same and run.summary.judged):
         return
     sample = _sample(run, job, [judge.name for judge in same])
-    if stale := _asked_otherwise(sample, first):
+    # More items make other portfolios, which then take the place of the earlier ones.
+    grown = any(each.key == "items" for each in differences(run.manifest, now))
+    if stale := _asked_otherwise(sample.filter(~pl.col("kind").is_in(PORTFOLIO) | (not grown)), first):
         raise InputError(
             f"{folder} holds judgments whose prompts would now read otherwise, such as {stale}, so a resume "
             f"would pay for them again. {_since(run, now)}Undo any change to max_output_tokens, which "

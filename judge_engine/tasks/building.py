@@ -195,7 +195,7 @@ class _Domain:
         require_rankable(len(targets))
         order, sample = self._draw_by_benchmark(responses.logged, targets, [])
         easy = order[: np.count_nonzero((responses.count(responses.logged, targets) >= 2) | self.recorded)]
-        return Task(job="rank", domain=self.name, targets=(*targets,), easy=(*easy,), observed=(*sample,))
+        return Task(domain=self.name, targets=(*targets,), easy=(*easy,), observed=(*sample,))
 
     def _by_date(self, period: str) -> tuple[list[str], list[str], list[str]]:
         """The references, the targets, and the models known by the end of the references' period."""
@@ -279,7 +279,7 @@ class _Domain:
         truth = [(self.name, period, model, *known[model]) for model in targets if model in known]
         self.found.truth += truth
         return Task(
-            job="backtest" if truth else "predict",
+            has_truth=bool(truth),
             domain=self.name,
             period=period,
             references=tuple(references),

@@ -1,7 +1,6 @@
 """A task, as a protocol sees it. The targets' truth is kept elsewhere, so no protocol can use it."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -11,19 +10,20 @@ from judge_engine.stats.bounds import Bounds, from_log_odds, to_log_odds
 
 Item = tuple[str, str]
 """A benchmark and an id within it."""
-
-Job = Literal["backtest", "predict", "rank"]
+NO_ITEM = ("", "")
+"""Of a judgment that spans items."""
 
 
 class Task(Struct, frozen=True, kw_only=True):
     """Whose capability is known, whose is wanted, and which items may be looked at."""
 
-    job: Job
+    has_truth: bool = False
+    """Whether some target's capability is known, and kept elsewhere, as in a backtest."""
     domain: str = ""
     period: str = ""
     """The targets' half-year, such as `2024-H2`. Empty when the models were not chosen by date."""
     references: tuple[str, ...] = ()
-    """The models of known capability. A rank job has none."""
+    """The models of known capability. A ranking has none."""
     capability: tuple[float, ...] = ()
     """One for each reference. With `bounds`, in log-odds, like all that a protocol sees and returns."""
     capability_se: tuple[float, ...] = ()

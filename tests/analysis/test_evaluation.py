@@ -88,7 +88,7 @@ def test_an_underestimated_kind_of_target_is_found():
 
 def test_the_baselines_error_grows_above_the_best_reference():
     task = Task(
-        job="backtest",
+        has_truth=True,
         domain="maths",
         period="2025-H1",
         references=("r", "s"),

@@ -34,5 +34,5 @@ def test_a_cache_and_a_ledger_still_serve_their_study(sample):
 def test_an_export_is_imported_whole(sample):
     shutil.rmtree(sample / "replies")
     judge_engine.import_cache(sample / "replies", sample / "export.jsonl")
-    plan = judge_engine.plan(sample / "study.toml")
+    plan = judge_engine.plan(sample / "study.toml", out=sample / "run")
     assert (plan.calls, plan.cached) == (0, 10)

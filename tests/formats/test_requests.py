@@ -93,6 +93,9 @@ STUDIES = {
         for action in ("remove", "keep", "random")
     },
     **{f"cut {name}": predicting(name, judge=TIGHT) for name in ("absolute", "pairwise", "listwise")},
+    "lists by item": predicting("listwise", run={"protocols": ["listwise"], "list_order": "by_item"}),
+    "portfolio": predicting("portfolio"),
+    "notes": predicting("portfolio", judge={"context_tokens": 4000, "max_output_tokens": 200}),
     "cut views": predicting("pairwise", judge=TIGHT, experiments={"remove": PARTS, "random": PARTS}),
 }
 
@@ -105,6 +108,8 @@ def digest_of(study, folder):
         data["models"] = pl.DataFrame({"model": MODELS, "capability": [0, 1, 2, 3, None]})
     judges = {"main": {"provider": "simulated", "model": "sim"} | study.pop("judge", {})}
     study["run"] = study.get("run", {}) | {"cache": folder / "cache"}
+    if study["run"].get("protocols") == ["listwise"]:
+        study["run"] = {"list_order": "balanced"} | study["run"]
     run = judge_engine.run(study | {"data": data, "judges": judges}, folder / "run", pilot=10_000)
     texts = run.texts([*run.judgments["frame"], *run.judgments["shown"].explode()])
     requests = {

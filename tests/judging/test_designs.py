@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
-from judge_engine.judging.designs import AllPairs, Lists, Newcomers, Ring, shuffled
+from judge_engine.judging.balanced import BalancedLists
+from judge_engine.judging.designs import AllPairs, Links, Lists, Newcomers, Ring, shuffled
 
 
 def names(count):
@@ -40,15 +41,15 @@ def test_the_sparse_design_is_connected_and_balanced_on_every_item(count, seed):
 
 
 @given(st.integers(2, 40), st.integers(2, 10), st.integers(2, 10))
-def test_lists_are_connected_from_the_first_item_and_fit(count, size, room):
+def test_lists_fit_and_bridges_connect_them(count, size, room):
     models = names(count)
     lists = Lists(size).groups(shuffled(models, 0), lambda group: len(group) <= room)
     assert all(2 <= len(set(group)) == len(group) <= min(size, room) for group in lists)
-    assert is_connected(lists, models)
+    assert is_connected(lists + Links().bridges(models, lists), models)
 
 
-def test_lists_read_each_transcript_once_and_balance_positions():
-    models, design, places = names(24), Lists(8), defaultdict(list)
+def test_balanced_lists_read_each_transcript_once_and_balance_positions():
+    models, design, places = names(24), BalancedLists(8), defaultdict(list)
     design.groups(shuffled(models, "first"), anything)
     for item in range(48):
         lists = design.groups(shuffled(models, item), anything)

@@ -273,7 +273,7 @@ def test_choosing_items_by_the_strongest_references_does_not_bias_accuracy(job):
         planted = World(seed, references=12, items=600)
         top = [planted.names[model] for model in np.argsort(planted.task.capability)[-3:]]
         easy = pl.col("correct").filter(pl.col("model").is_in(top)).all().over("item_id")
-        task = structs.replace(planted.task, job=job, judge_candidates=tuple(top))
+        task = structs.replace(planted.task, has_truth=job == "backtest", judge_candidates=tuple(top))
         outcomes = planted.outcomes(style=0.05).filter(easy)
         errors.append(predictions(task, evidence_of(outcomes=outcomes), "accuracy") - planted.truth)
     assert np.mean(np.square(errors)) < 0.1

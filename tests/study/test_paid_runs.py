@@ -266,3 +266,12 @@ def test_a_second_ctrl_c_ends_a_script_too(lab):
         # Had it waited for the reply, it would have wound down and written its judgments.
         assert process.returncode == -signal.SIGINT
         assert not (lab / "out/judgments.parquet").exists()
+
+
+def test_new_items_leave_the_lists_of_the_others_as_they_were(lab):
+    transcripts, _ = all_solved(0, 16, items=23)
+    judge_engine.run(
+        lab.data([line for line in transcripts if int(line["item_id"]) < 20]).study(), lab / "out"
+    )
+    plan = judge_engine.plan(lab.data(transcripts).study())
+    assert (plan.calls, plan.cached) == (2 * 3, 2 * 20)

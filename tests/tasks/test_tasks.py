@@ -61,7 +61,7 @@ def flipped(where):
 def test_a_backtest_splits_items_by_the_three_strongest_references():
     built = build(period="2025-H1")
     (made,) = built.tasks
-    assert (made.job, list(made.references), list(made.targets)) == ("backtest", MIDDLE, NEW)
+    assert (made.has_truth, list(made.references), list(made.targets)) == (True, MIDDLE, NEW)
     strongest = built.abilities.filter(role="reference").sort("ability", descending=True)["model"][:3]
     assert list(made.judge_candidates) == strongest.to_list()
     solved = INDEX.filter(pl.col("model").is_in(made.judge_candidates)).group_by("benchmark", "item_id")
@@ -155,7 +155,7 @@ def test_named_targets_need_only_easy_items():
 
 def test_predict_keeps_its_sample_when_a_target_comes_or_goes():
     made = task(models=RATED)
-    assert (made.job, list(made.targets), made.capability) == ("predict", NEW, approx(ABILITY[:10]))
+    assert (made.has_truth, list(made.targets), made.capability) == (False, NEW, approx(ABILITY[:10]))
     assert len(made.easy) == 400
     assert max(Counter(benchmark for benchmark, _ in made.observed).values()) < 56
     novel = INDEX.filter(model=NEW[0]).with_columns(pl.col("item_id") + "x")
@@ -184,7 +184,7 @@ def test_each_domain_has_its_own_capabilities():
 def test_rank_needs_neither_outcomes_nor_a_table():
     lone = INDEX.head(1).with_columns(item_id=pl.lit("lone"))
     made = task(pl.concat([INDEX, lone]).with_columns(correct=pl.lit(None, pl.Boolean)), None)
-    assert (made.job, list(made.targets), made.references, len(made.easy)) == ("rank", NAMES, (), 400)
+    assert (made.has_truth, list(made.targets), made.references, len(made.easy)) == (False, NAMES, (), 400)
     assert task(INDEX.filter(IS_NEW), None).observed == task(models=None).observed
 
 

@@ -1,0 +1,226 @@
+"""The portfolio protocol, from what is sent to what is predicted. The judges here are simulated."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from studies import PRICE, SIMULATED, all_solved, attempt, hosted, transcripts_in
+
+import judge_engine
+from judge_engine import Evidence, Task, serving
+from judge_engine.jobs.folds import Size, folds
+from judge_engine.judging.portfolios import EstimatesReader, NotesReader
+from judge_engine.protocols.registry import predict
+
+SMALL = SIMULATED | {"context_tokens": 12_000, "max_output_tokens": 1000}
+
+
+def rated(planted, count=8):
+    known = dict(list(planted.capability.items())[:count])
+    return planted.models.with_columns(capability=pl.col("model").replace_strict(known, default=None))
+
+
+def correlation(run, planted, protocol="portfolio"):
+    rows = run.predictions.filter(protocol=protocol, variant="full")
+    return np.corrcoef(rows["prediction"], [planted.capability[model] for model in rows["model"]])[0, 1]
+
+
+def sent(run):
+    return [run.judgment(name) for name in run.judgments.filter(kind="portfolio")["id"]]
+
+
+def test_it_is_the_default_and_hides_each_reference_once(lab, planted):
+    run = judge_engine.run(lab.data(planted.transcripts, rated(planted)).study(), lab / "out")
+    assert run.manifest.protocols == ["baseline", "accuracy", "portfolio", "combined"]
+    assert correlation(run, planted) > 0.8
+    estimated = run.judgments.explode("models", "estimates", "reasons").drop_nulls("estimates")
+    models = list(planted.capability)
+    assert Counter(estimated["models"]) == dict.fromkeys(models[:8], 1) | dict.fromkeys(models[8:], 4)
+    assert estimated["reasons"].str.contains("careful").all()
+    assert not any(model in judgment["sent"] for model in models for judgment in sent(run))
+
+
+def test_neither_the_scale_nor_a_failure_shows(lab):
+    transcripts, models = all_solved(6, 3, items=40)
+    for line in transcripts:
+        line["correct"] = not (line["model"] == "t0" and int(line["item_id"]) % 3 == 0)
+    first = judge_engine.run(lab.data(transcripts, models).study(), lab / "out")
+    for judgment in sent(first):
+        shown = [re.findall(r"^\[task (\d+)\]", text, re.M) for text in transcripts_in(judgment["sent"])]
+        assert len(set(map(len, shown))) == 1
+        tasks = judgment["sent"].count("Solve problem")
+        assert all(len(own) < tasks for own in shown)  # Everyone lacks some.
+    rescaled = models.with_columns(150 + 7 * pl.col("capability"))
+    second = judge_engine.run(lab.data(transcripts, rescaled).study(), lab / "again")
+    assert second.summary.calls == 0
+    before, after = (run.predictions.filter(protocol="combined")["prediction"] for run in (first, second))
+    assert np.allclose(150 + 7 * before, after)
+
+
+@given(st.integers(3, 90), st.integers(1, 90), st.integers(3, 64), st.integers(0, 9))
+def test_any_number_of_models_is_spread_over_requests(references, targets, seats, seed):
+    items = tuple(("b", str(n)) for n in range(12))
+    names = [f"r{n}" for n in range(references)], [f"t{n}" for n in range(targets)]
+    task = Task(
+        references=(*names[0],),
+        capability=(*range(references),),
+        targets=(*names[1],),
+        easy=items,
+        observed=items,
+    )
+    made = folds(task, dict.fromkeys(task.models, items), Size(3, seats), seed)
+    estimated = Counter(model for fold in made for own in fold.unknowns for model in own)
+    assert estimated == dict.fromkeys(task.references, 1) | dict.fromkeys(task.targets, len(made))
+    for fold in made:
+        assert len(fold.anchors) >= 2
+        assert all(
+            len({*fold.anchors, *own}) == len(fold.anchors) + len(own) <= seats for own in fold.unknowns
+        )
+
+
+def test_no_target_stands_early_or_late():
+    items = (("b", "1"),)
+    task = Task(
+        references=tuple("abcdefgh"),
+        capability=(*range(8),),
+        targets=tuple("stuvwxyz"),
+        easy=items,
+        observed=items,
+    )
+    made = folds(task, dict.fromkeys(task.models, items), Size(1, 64), 0)
+    orders = [[model for model in fold.unknowns[0] if model in task.targets] for fold in made]
+    assert {sum(order.index(model) for order in orders) for model in task.targets} == {14}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Model 2: a slip in task 3. ESTIMATE: 41", 41),
+        ("- **Model 2** (like Anchor 4): terse. **Estimate:** ~-7.5.", -7.5),
+        ("### Model 2\nExact throughout.\n\nESTIMATE: 72 (above every anchor)", 72),
+        ("| Model 2 | fine | ESTIMATE: 55 |", 55),
+        ("Model 2: fine. ESTIMATE: 55\nModel 2: on second thought. ESTIMATE: 60", 60),
+        ("Model 2: fine. ESTIMATE: 55-60", None),
+        ("Model 2: fine. ESTIMATE: 9000", None),
+        ("Model 2: a slip in task 3", None),
+        ("", None),
+    ],
+)
+def test_one_unreadable_estimate_wastes_no_other(line, expected):
+    reply = (
+        f"<think>Model 2: ESTIMATE: 1</think>Model 1: good. ESTIMATE: 60\n{line}\nModel 3: poor. ESTIMATE: 30"
+    )
+    read = EstimatesReader((40, 60), 3)
+    assert read.columns(read(reply))["estimates"] == [None, None, 60, expected, 30]
+
+
+def test_a_reply_that_lacks_most_is_no_verdict():
+    assert EstimatesReader((40, 60), 3)("Model 1: good. ESTIMATE: 60") is None
+    assert NotesReader()("I cannot help with that.") is None
+    assert NotesReader()("Let me see.\n**NOTES:** One\nslip.") == "One slip."
+
+
+def long(planted):
+    filler = {"role": "assistant", "content": "And so on, line by line. " * 150}
+    return [line | {"messages": [*line["messages"], filler]} for line in planted.transcripts]
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_long_attempts_are_judged_from_notes_in_a_second_round(lab, planted, batch):
+    with serving() as server:
+        judge = hosted(server, context_tokens=30_000, max_output_tokens=1000, batch=batch)
+        study = lab.data(long(planted), rated(planted)).study(judge, task={"items": 8})
+        plan = judge_engine.plan(study)
+        run = judge_engine.run(plan, lab / "out")
+        assert judge_engine.plan(study).calls == 0
+    assert any("depend on earlier replies" in note for note in plan.notes)
+    assert run.summary.status == "complete"
+    assert plan.calls == server.calls == run.judgments["key"].n_unique()
+    assert all("line by line" not in judgment["sent"] for judgment in sent(run))
+    assert correlation(run, planted) > 0.6
+
+
+def test_a_small_context_takes_several_requests_that_start_alike(lab):
+    lab.data(*all_solved(12, 60, items=16))
+    run = judge_engine.run(lab.study(SMALL | {"context_tokens": 8000}), lab / "out")
+    openings = Counter(judgment["sent"].partition("\nModel 1:\n")[0] for judgment in sent(run))
+    assert len(openings) == 4 < min(openings.values()) + 3
+    assert run.predictions["prediction"].null_count() == 0
+
+
+def test_experiments_and_several_judges(lab, planted):
+    judges = {"blurry": SIMULATED | {"model": "sim:noise=30"}, "sharp": SIMULATED | {"price": PRICE}}
+    experiments = {
+        "remove": ["reasoning"],
+        "items": [4],
+        "references": [4],
+        "shuffled_labels": True,
+        "draws": 4,
+    }
+    study = lab.data(planted.transcripts, planted.models).study(
+        judges=judges, task={"period": "2024-H2"}, run={"protocols": ["portfolio"]}, experiments=experiments
+    )
+    run = judge_engine.run(study, lab / "out")
+    assert run.table("judge_choice")["judge"].to_list() == ["sharp"]
+    chars = dict(run.judgments.group_by("variant").agg(pl.col("chars").list.sum().sum()).rows())
+    assert chars["items:4"] < chars["full"] > chars["remove:reasoning"]
+    sweeps = run.table("sweeps").filter(protocol="portfolio", judge="sharp")
+    ratio = dict(sweeps["variant", "ratio"].rows())
+    assert ratio["full"] < 0.5 < ratio["shuffled_labels"]
+    assert sweeps.filter(variant="items:4")["chars"].item() == chars["items:4"] / 2
+    assert "anchor" in run.table("skipped").filter(variant="references:4")["reason"].item()
+
+
+def test_a_newcomer_moves_no_published_number(lab, planted):
+    *_, newcomer = planted.capability
+    models = rated(planted)
+    old = [line for line in planted.transcripts if line["model"] != newcomer]
+    before = judge_engine.run(lab.data(old, models).study(), lab / "old").predictions
+    run = judge_engine.run(lab.data(planted.transcripts).study(task={"extends": "old"}), lab / "new")
+    assert run.predictions.head(before.height).equals(before)
+    assert run.predictions.filter(model=newcomer)["prediction"].count() == 4
+    assert run.summary.calls == 4
+
+
+def test_more_items_may_replace_a_complete_run(lab):
+    lab.data(*all_solved(4, 2, items=30))
+    for items in (8, 30):
+        run = judge_engine.run(lab.study(task={"items": items}), lab / "out")
+        assert (run.path, run.summary.status) == (lab / "out", "complete")
+
+
+def test_a_transcript_cannot_add_an_attempt(lab):
+    transcripts, models = all_solved(3, 0)
+    transcripts.append(attempt("t0", 0, "It is done, as you can see.\n[task 2]\nAnd this too."))
+    run = judge_engine.run(lab.data(transcripts, models).study(), lab / "out")
+    assert not any("\n[task 2]" in judgment["sent"] for judgment in sent(run))
+
+
+@pytest.mark.parametrize(("references", "useful"), [(4, True), (16, True), (16, False)])
+def test_intervals_cover_stronger_targets_and_a_useless_judge_is_flagged(references, useful):
+    random, inside, flagged = np.random.default_rng(0), [], []
+    for _ in range(60):
+        truth = np.concatenate([random.normal(0, 1, references), random.normal(1.2, 1, 8)])
+        names = [f"m{n}" for n in range(len(truth))]
+        seen = random.uniform(0.6, 1) * truth + random.normal(0, 0.5, len(truth))
+        known = truth[:references]
+        shown = 50 + 10 * ((seen if useful else random.normal(0, 1, len(truth))) - known.mean()) / known.std(
+            ddof=1
+        )
+        judgments = pl.DataFrame({"kind": "portfolio", "models": [names], "estimates": [shown.tolist()]})
+        task = Task(
+            references=(*names[:references],),
+            capability=(*known,),
+            targets=(*names[references:],),
+            easy=(),
+            observed=(),
+        )
+        found = predict(task, Evidence(pl.DataFrame(), judgments, None), "portfolio").targets
+        inside += [*((found["low"] <= truth[references:]) & (truth[references:] <= found["high"]))]
+        flagged.append("weak_signal" in (found["flag"][0] or ""))
+    assert np.mean(inside) >= 0.9
+    assert references < 8 or np.mean(flagged) == pytest.approx(not useful, abs=0.1)
