@@ -142,7 +142,7 @@ class Rehearsal(Judgments):
 def _typical(call: Call) -> Outcome | None:
     if not (isinstance(call, JudgeRequest) and call.condition.typical_reply):
         return None
-    reply = f"{call.number} {call.condition.typical_reply}"  # Equal replies would make equal requests.
+    reply = f"{call.condition.typical_reply} {call.number}"  # Equal replies would make equal requests.
     verdict = call.read(reply)
     return Outcome(
         key="", verdict=verdict, failure=None, detail="", reply=reply, usage=Usage(), cost_usd=0.0, calls=0

@@ -54,7 +54,7 @@ def test_neither_the_scale_nor_a_failure_shows(lab):
         assert len(set(map(len, shown))) == 1
         tasks = judgment["sent"].count("Solve problem")
         assert all(len(own) < tasks for own in shown)  # Everyone lacks some.
-    rescaled = models.with_columns(150 + 7 * pl.col("capability"))
+    rescaled = models.with_columns(capability=150 + 7 * pl.col("capability"))
     second = judge_engine.run(lab.data(transcripts, rescaled).study(), lab / "again")
     assert second.summary.calls == 0
     before, after = (run.predictions.filter(protocol="combined")["prediction"] for run in (first, second))
@@ -220,7 +220,12 @@ def test_intervals_cover_stronger_targets_and_a_useless_judge_is_flagged(referen
             observed=(),
         )
         found = predict(task, Evidence(pl.DataFrame(), judgments, None), "portfolio").targets
-        inside += [*((found["low"] <= truth[references:]) & (truth[references:] <= found["high"]))]
+        inside += [
+            *(
+                (found["low"].to_numpy() <= truth[references:])
+                & (truth[references:] <= found["high"].to_numpy())
+            )
+        ]
         flagged.append("weak_signal" in (found["flag"][0] or ""))
     assert np.mean(inside) >= 0.9
     assert references < 8 or np.mean(flagged) == pytest.approx(not useful, abs=0.1)
