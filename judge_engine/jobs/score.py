@@ -99,8 +99,8 @@ def _how_read(asked: Round, unsent_images: Counter[str]) -> Iterator[Note]:
             divided.setdefault(request.condition.judge.name, []).append(request.parts)
     for judge, parts in divided.items():
         yield Note(
-            f"{len(parts):,} of the transcripts are too long for judge {judge!r}, which reads them in "
-            f"{sum(parts):,} parts and then decides from its notes."
+            f"Judge {judge!r} reads what is too long for it in parts, and then decides from its notes: "
+            f"{len(parts):,} of the transcripts, in {sum(parts):,} parts."
         )
     for judge, images in (+unsent_images).items():
         yield Note(

@@ -21,6 +21,8 @@ from judge_engine.runs.schema import Manifest
 from judge_engine.study.manifest import Difference, differences
 
 _SAMPLED_JUDGMENTS = 400
+_ASKED_AS = {schema.PART: "rubric"}
+"""Parts take the place of one request, in which an earlier release would have cut the transcript."""
 
 
 def resumed(study: Study, folder: Path) -> Study:
@@ -164,11 +166,18 @@ def _asked_otherwise(sample: pl.DataFrame, first: Round) -> str | None:
     for request in first.requests:
         if request.item[1] in items:
             own = request.condition
-            cell = own.judge.name, own.kind, own.variant, own.domain, own.period, *request.item
+            cell = (
+                own.judge.name,
+                _ASKED_AS.get(own.kind, own.kind),
+                own.variant,
+                own.domain,
+                own.period,
+                *request.item,
+            )
             asked.setdefault(cell, set()).add(
                 (request.frame.text.id, *(each.text.id for each in request.shown))
             )
-    for name, _, *labels, frame, shown in sample.rows():
+    for name, _, *labels, frame, shown in sample.with_columns(pl.col("kind").replace(_ASKED_AS)).rows():
         if (requests := asked.get(tuple(labels))) and (frame, *shown) not in requests:
             return str(name)
     return None

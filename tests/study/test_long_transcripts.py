@@ -10,6 +10,8 @@ from studies import PRICE, SIMULATED, attempt, hosted
 
 import judge_engine
 from judge_engine import InputError, serving
+from judge_engine.jobs import score
+from judge_engine.jobs.grouping import Grouper
 from judge_engine.transcripts.tokens import estimate_tokens
 
 
@@ -170,6 +172,15 @@ def test_a_pilot_and_a_spent_budget_resume_without_paying_twice(lab):
     assert (stopped.status, stopped.judged, stopped.planned) == ("over_budget", 0, 6)
     assert run.table("score_means")["mean"].item() == 0.5
     assert server.calls == run.judgments["key"].n_unique()
+
+
+def test_a_folder_whose_whole_readings_would_now_be_parts_is_not_paid_for_again(lab, monkeypatch):
+    study = lab.data([agent_run(0, 40)]).study(SIMULATED | SMALL, rubric=CHEATED)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(score, "Grouper", lambda job, texts, _: Grouper(job, texts))
+        assert judge_engine.run(study, lab / "out").judgments["cut_chars"].item()[0]
+    with pytest.raises(InputError, match="would pay for them again"):
+        judge_engine.run(study, lab / "out")
 
 
 def test_batches_carry_both_rounds(lab):
