@@ -34,6 +34,7 @@ from .providers.records import Reply as Reply
 from .providers.records import Request as Request
 from .providers.records import Usage as Usage
 from .providers.registry import register_provider as register_provider
+from .reporting.browser.server import viewing as viewing
 from .reporting.comparison import comparison_markdown as comparison_markdown
 from .reporting.pages import report_charts as report_charts
 from .reporting.pages import save_charts as save_charts

@@ -7,8 +7,8 @@ import pytest
 
 
 @contextmanager
-def opened(path, *, width=1280, height=900):
-    """The Playwright page, once every chart in it is drawn."""
+def opened(path, *, width=1280, height=900, also=()):
+    """The Playwright page, once every chart in it is drawn. It may go to addresses that start as `also`."""
     playwright = pytest.importorskip("playwright.sync_api")
     names = ("chromium", "chromium-browser", "google-chrome")
     executable = next(filter(None, map(shutil.which, names)), None)
@@ -22,14 +22,14 @@ def opened(path, *, width=1280, height=900):
             faults.append(message.text)
 
     def on_request(request):
-        if not request.url.startswith((address, "data:", "blob:")):
+        if not request.url.startswith((address, *also, "data:", "blob:")):
             faults.append(f"requested {request.url}")
 
     with (
         playwright.sync_playwright() as driver,
         driver.chromium.launch(executable_path=executable) as browser,
     ):
-        page = browser.new_page(offline=True, viewport={"width": width, "height": height})
+        page = browser.new_page(offline=not also, viewport={"width": width, "height": height})
         page.on("console", on_console)
         page.on("request", on_request)
         page.on("pageerror", lambda error: faults.append(str(error)))

@@ -14,7 +14,7 @@ from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
 from judge_engine.cli.run import demo, plan, run
 from judge_engine.cli.saturation import saturation
-from judge_engine.cli.show import report, show
+from judge_engine.cli.show import report, show, view
 from judge_engine.cli.simulate import simulate
 from judge_engine.cli.terminal import plain, tell
 from judge_engine.errors import InputError, JudgeEngineError
@@ -32,6 +32,7 @@ app.command()(describe)
 app.command()(plan)
 app.command()(run)
 app.command()(compare)
+app.command()(view)
 app.command()(show)
 app.command()(report)
 app.command()(rank)

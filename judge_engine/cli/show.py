@@ -1,5 +1,6 @@
-"""`show` and `report`: commands that read a run folder."""
+"""`view`, `show` and `report`: commands that read a run folder."""
 
+import time
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Literal
@@ -7,13 +8,25 @@ from typing import Annotated, Literal
 import typer
 
 import judge_engine
-from judge_engine.cli.terminal import print_json, say
+from judge_engine.cli.terminal import print_json, say, tell
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 _FACTS = (
     *("id", "judge", "answered_by", "variant", "item", "shown", "part", "parts"),
     *("ranks", "verdict", "failure", "detail", "cost_usd"),
 )
+
+
+def view(
+    folder: Folder,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 0,
+) -> None:
+    """Browse every judgment of a run, from a server that only this machine can reach."""
+    with judge_engine.viewing(folder, port=port) as address:
+        print(address, flush=True)
+        tell("Open this address in a browser. It holds the key to the transcripts. Ctrl-C stops the server.")
+        while True:  # Once Polars is imported, Ctrl-C no longer ends a wait that has no time limit.
+            time.sleep(1)
 
 
 def show(

@@ -2,12 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import msgspec
@@ -26,23 +27,30 @@ _Row = Sequence[tuple[str, str]]
 """The class and the text of each cell."""
 
 
-def write_page(
-    path: Path,
+def write_page(path: Path, template: str, **settings: Any) -> None:
+    """Save what `page_bytes` makes. Data may be most of a page, so it goes straight to the file."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines(page_bytes(template, **settings))
+
+
+def page_bytes(
     template: str,
     *,
     title: str,
     styles: Sequence[str] = (),
     scripts: Sequence[str] = (),
     data: Iterable[object] = (),
+    served: bool = False,
     **context: object,
-) -> None:
+) -> Iterator[bytes]:
     """Render `template` as the body of a page. `styles` and `scripts` name further files in `templates/`.
 
     A template builds on the macros of `parts.html`. Inline scripts, event attributes and `style` attributes
     are blocked by the page's policy. Scripts find `data` in the element of that id, as lines of JSON.
+    A `served` page may fetch from its own server.
     """
     environment = _environment()
-    body = environment.get_template(template).render(title=title, **context)
+    body = environment.get_template(template).render(title=title, served=served, **context)
     css = [_asset(name) for name in ("page.css", *styles)]
     js = [_asset(name) for name in scripts]
     # Users' text cannot forge this tag, since its "<" is escaped everywhere.
@@ -50,18 +58,22 @@ def write_page(
         js = [_vega(), _asset("charts.js"), *js]
     policy = (
         f"default-src 'none'; script-src {_hashes(js)}; style-src {_hashes(css)}; img-src data: blob:; "
-        "base-uri 'none'; form-action 'none'"
+        "base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * served
     )
     html = environment.get_template("page.html").render(
-        title=title, body=Markup(body), policy=policy, css=css, js=js, version=version("judge-engine")
+        title=title,
+        served=served,
+        body=Markup(body),
+        policy=policy,
+        css=css,
+        js=js,
+        version=version("judge-engine"),
     )
-    # Data may be most of the page, so it goes straight to the file.
     before, slot, after = html.encode(errors="replace").partition(_DATA_SLOT)
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.writelines([before, slot])
-        for line in data:
-            file.writelines([_json(line), b"\n"])
-        file.write(after)
+    yield before + slot
+    for line in data:
+        yield from (_json(line), b"\n")
+    yield after
 
 
 @cache

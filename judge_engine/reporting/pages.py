@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from judge_engine.errors import JudgeEngineError
+from judge_engine.reporting.browser.page import write_browser
 from judge_engine.reporting.charts import Spec, chart_spec, heading, save_chart
-from judge_engine.reporting.judgments import write_browser
 from judge_engine.reporting.outline import Chart
 from judge_engine.reporting.page import write_page
 from judge_engine.reporting.report import outline

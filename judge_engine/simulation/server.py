@@ -1,7 +1,6 @@
 """The simulated judge behind the vendors' HTTP APIs, on loopback."""
 
 import asyncio
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -9,9 +8,8 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
-from anyio.from_thread import start_blocking_portal
 
-from judge_engine.errors import InputError
+from judge_engine.io.loopback import listening
 from judge_engine.simulation.batches import batch_routes
 from judge_engine.simulation.service import Options, Service
 from judge_engine.simulation.streams import Event, Json, aws_frame, server_sent
@@ -29,20 +27,12 @@ _WRITE_EVERY_S = 0.1
 def serving(*, port: int = 0, **options: Any) -> Iterator[Service]:
     """Run the server in a thread. The keywords are the fields of `Options`; port 0 takes a free one."""
     service = Service(Options(**options))
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another, or 0.") from None
-    service.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-    with listener, start_blocking_portal() as portal:
-        runner = portal.call(_start, service, listener)
-        try:
-            yield service
-        finally:
-            portal.call(runner.cleanup)
+    with listening(_application(service), port) as origin:
+        service.url = f"{origin}/v1"
+        yield service
 
 
-async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
+def _application(service: Service) -> web.Application:
     # Any prefix is accepted, so that one URL serves both SDKs and their cloud clients.
     routes = [web.post(f"/{{_:(.*/)?}}{path}", partial(_call, service, wire)) for path, wire in WIRES.items()]
     routes += [web.post(path, partial(_call, service, MESSAGES)) for path in _CLOUD_PATHS]
@@ -51,10 +41,7 @@ async def _start(service: Service, listener: socket.socket) -> web.AppRunner:
     routes.append(web.post("/{_:(.*/)?}api/generate", partial(_load_model, service)))
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
     app.add_routes([*routes, *batch_routes(service)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.SockSite(runner, listener, backlog=4096).start()
-    return runner
+    return app
 
 
 async def _call(service: Service, wire: Wire, request: web.Request) -> web.StreamResponse:

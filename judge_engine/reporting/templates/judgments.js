@@ -1,167 +1,171 @@
-// Filters the judgments and shows the one that the address names. Text enters the page only as text nodes.
+// The filters and the list. The address is the only state, so Back, reload and a copied link all keep it.
 (() => {
-  const PAGE = 100;
-  const $ = (id) => document.getElementById(id);
-  const [{ columns, failures }, ...parts] = $("data").textContent.trim().split("\n").map((line) => JSON.parse(line));
-  const texts = parts.flat();
-  const names = Object.keys(columns);
-  const judgments = columns.id.map((_, row) => {
-    const judgment = {};
-    for (const name of names) judgment[name] = columns[name][row];
-    return judgment;
-  });
-  const fields = $("filters").elements;
-  const ONLY = {
-    "Orders disagree": "disagrees",
-    "Lowest scores": "lowest",
-    "Most disputed": "disputed",
-  };
-  // The values that a judgment has for each menu.
-  const MENUS = {
-    model: (j) => j.models,
-    judge: (j) => [j.judge],
-    variant: (j) => [j.variant],
-    kind: (j) => [j.kind],
-    verdict: (j) => (j.ranks ? [ranked(j)] : j.verdict ? [j.verdict] : []),
-    failure: (j) => (j.failure ? ["Any failure", j.failure] : ["No failure"]),
-    only: (j) => Object.keys(ONLY).filter((label) => j[ONLY[label]]),
-  };
-  let matching = [], listed = 0;
+  const PAGE = 100, MOST_RELATED = 24, TYPING_MS = 200;
+  const $ = (selector) => document.querySelector(selector);
+  const { head } = source, menus = new Map(head.menus), form = $("#filters");
+  const fields = [...form.elements];
+  const ONLY = new Map([
+    ["rare", "Rarer answers"],
+    ["lowest", "Lowest scores first"],
+    ["highest", "Highest scores first"],
+    ["disputed", "Disputed"],
+    ["orders", "Orders disagree"],
+    ["failed", "Failed"],
+  ]);
+  let listed = null, limit = PAGE, first = null, turn = 0, typing = null, drawn = null;
 
-  function make(tag, properties, ...children) {
-    const node = Object.assign(document.createElement(tag), properties);
-    node.append(...children.filter(Boolean));
-    return node;
+  /** The address's fields. One that is a bare id, as in `#main-12`, names that judgment. */
+  function state() {
+    const hash = location.hash.slice(1);
+    return Object.fromEntries([...new URLSearchParams(hash && !hash.includes("=") ? `id=${hash}` : hash)].filter(([, value]) => value));
   }
-  const label = (j, position) => (j.shown ? String.fromCharCode(65 + position) : `${position + 1}`);
-  const winners = (j) => j.models.map((_, position) => position).filter((position) => j.ranks[position] === Math.min(...j.ranks));
-  const ranked = (j) => (winners(j).length > 1 ? "Tie" : `${j.shown ? "" : "Position "}${label(j, winners(j)[0])} wins`);
-  const address = (j) => `#${encodeURIComponent(j.id)}`;
-  const frameOf = (j) => JSON.parse(texts[j.frame]);
+  const address = (given) => `#${new URLSearchParams(Object.entries(given).filter(([, value]) => value))}`;
+  const filtersOf = (given) => Object.fromEntries(fields.map(({ name }) => [name, given[name]]));
 
-  function outcome(j) {
-    if (j.failure) return `Failed: ${j.failure}`;
-    if (!j.ranks) return `${j.models[0]}: ${j.verdict}`;
-    const order = j.models.map((model, position) => [j.ranks[position], model]).sort((a, b) => a[0] - b[0]);
-    return order.map(([rank, model], place) => (place ? (rank === order[place - 1][0] ? " = " : " > ") : "") + model).join("");
+  /** The terms that browser/index.py defines. The first gives the list its order. */
+  function termsOf({ only, model, outcome, criterion, label, ...rest }) {
+    const narrowed = (name) => (criterion && !["all", "orders", "failed"].includes(name) ? `${name}:${criterion}` : name);
+    const plain = ["domain", "period", "benchmark", "judge", "variant", "kind", "verdict", "failure", "item"];
+    const others = [[outcome ?? "model", model], [narrowed("label"), label], ...plain.map((name) => [name, rest[name]])];
+    return [[narrowed(only ?? "all"), ""], ...others.filter(([, value]) => value)];
   }
 
-  function fillMenus() {
+  /** A menu's values, each with its words. */
+  function choices(name, { model, criterion }) {
     const { compare } = new Intl.Collator("en", { numeric: true });
-    for (const [name, valuesOf] of Object.entries(MENUS)) {
-      const values = [...new Set(judgments.flatMap(valuesOf))].sort(compare);
-      for (const value of values) fields[name].add(new Option(value, value));
-      fields[name].parentElement.hidden = values.length < (name === "only" ? 1 : 2);
+    const plain = (values) => [...new Set(values)].filter(Boolean).sort(compare).map((value) => [value, value]);
+    const several = (values) => (values.length > 1 ? values : []);
+    const criteria = head.criteria.map(([each]) => each);
+    switch (name) {
+      case "outcome":
+        return model && head.most_ranked ? [["won", "This model won"], ["lost", "This model lost"]] : [];
+      case "criterion":
+        return several(criteria.map((each) => [each, each]));
+      case "label":
+        return plain((criterion ? [criterion] : criteria).flatMap((each) => menus.get(`label:${each}`) ?? []));
+      case "only": {
+        const offered = (only) => (only === "orders" ? head.most_ranked : only !== "failed" || menus.get("failure").length);
+        return [...ONLY].filter(([only]) => offered(only) && head.filters.includes(termsOf({ only, criterion })[0][0]));
+      }
+      case "verdict":
+        return head.most_ranked ? [...[...LETTERS.slice(0, head.most_ranked)].map((each) => [each, `${each} wins`]), ["tie", "Tie"]] : [];
+      case "failure":
+        return plain(menus.get(name));
+      default:
+        return several(plain(menus.get(name)));
     }
   }
 
-  function searcher(words) {
-    const pattern = new RegExp(words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-    // A text is searched once, however many judgments share it.
-    const known = new Map();
-    const holds = (place, read) => known.get(place) ?? known.set(place, pattern.test(read())).get(place);
-    return (j) =>
-      j.id === words ||
-      pattern.test(j.reply ?? "") ||
-      pattern.test(j.detail ?? "") ||
-      (j.shown && (j.shown.some((place) => holds(place, () => texts[place])) || holds(j.frame, () => frameOf(j).stretches.join("\n"))));
-  }
-
-  function filter() {
-    const chosen = Object.keys(MENUS).filter((name) => fields[name].value);
-    const tests = chosen.map((name) => [MENUS[name], fields[name].value]).map(([valuesOf, value]) => (j) => valuesOf(j).includes(value));
-    const [item, words] = ["item", "search"].map((name) => fields.namedItem(name).value.trim());
-    if (item) tests.push((j) => `${j.benchmark} ${j.item_id}`.toLowerCase().includes(item.toLowerCase()));
-    if (words) tests.push(searcher(words));
-    matching = judgments.filter((j) => tests.every((test) => test(j)));
-    const order = ONLY[fields.only.value];
-    if (order) matching.sort((a, b) => a[order] - b[order] || a.group - b.group);
-    $("count").textContent = `${matching.length.toLocaleString("en")} of ${judgments.length.toLocaleString("en")} judgments`;
-    $("list").replaceChildren();
-    listed = 0;
-    listMore();
-  }
-
-  function listMore() {
-    for (const j of matching.slice(listed, (listed += PAGE))) {
-      const facts = [`${j.benchmark} ${j.item_id}`, j.variant !== "full" && j.variant, j.id].filter(Boolean).join(" · ");
-      const lines = [make("strong", { className: j.failure ? "failed" : "" }, outcome(j)), make("span", { className: "muted" }, facts)];
-      $("list").append(make("li", {}, make("a", { href: address(j) }, ...lines)));
+  /** A menu that would change nothing is hidden. A value that the run lacks is shown, as the reason for an empty list. */
+  function drawFilters(given) {
+    for (const field of fields) {
+      const value = given[field.name] ?? "";
+      if (field.options) {
+        const own = choices(field.name, given);
+        if (value && !own.some(([each]) => each === value)) own.push([value, value]);
+        field.replaceChildren(new Option("All", ""), ...own.map(([each, words]) => new Option(words, each)));
+        field.parentElement.hidden = !own.length;
+      }
+      if (field.value.trim() !== value) field.value = value;
+      field.classList.toggle("set", Boolean(value));
     }
-    $("more").hidden = listed >= matching.length;
+    $("#clear").hidden = !fields.some((field) => field.value);
   }
 
-  function side(j, position) {
-    const cut = j.cut_chars?.[position];
-    const facts = [j.ranks && `ranked ${j.ranks[position]}`, cut && `${cut.toLocaleString("en")} characters cut`].filter(Boolean);
-    return make(
-      "div",
-      { className: j.ranks && winners(j).includes(position) ? "best" : "" },
-      make("h3", {}, j.models.length > 1 && `${label(j, position)}: `, `${j.models[position]} `, make("span", { className: "muted" }, facts.join(", "))),
-      j.shown && make("pre", { tabIndex: 0 }, texts[j.shown[position]]),
-    );
+  function drawList({ count, judgments, searched, outside, exact }, given) {
+    $("#count").textContent = `${number(count)} of ${number(source.held)} judgments${searched === null ? "" : " so far"}`;
+    Object.assign($("progress"), { hidden: searched === null, value: searched ?? 1 });
+    const more = exact ? `${number(outside)} more ${outside === 1 ? "lies" : "lie"}` : `Up to ${number(outside)} more may lie`;
+    Object.assign($("#outside"), { hidden: !outside, textContent: `${more} outside this file. judge-engine view DIR shows them.` });
+    $("#list").replaceChildren(...judgments.map((j) => make("li", {}, make("a", { judgment: j.id }, judgmentView.line(j, { ...given, head, menus })))));
+    $("#more").hidden = judgments.length >= count;
+    first = { id: judgments[0]?.id, none: searched !== null ? "Searching…" : outside ? "This file holds none that match." : "No judgment matches." };
   }
 
-  function fold(title, text) {
-    return make("details", {}, make("summary", {}, title), make("pre", { tabIndex: 0 }, text));
+  /** One judgment, with the others on the same transcripts. */
+  async function article(id, given, pinned) {
+    const { judgments: [j], texts } = await source.read([id]);
+    if (!j) return make("article", {}, make("p", { className: "muted" }, source.held < head.total ? `This file does not hold ${id}. judge-engine view DIR shows every judgment.` : `The run has no judgment ${id}.`));
+    const same = await source.list({ terms: [["subject", j.subject]], limit: MOST_RELATED });
+    const others = same.judgments.map((each) => each.id).filter((each) => each !== id);
+    const related = others.length ? (await source.read(others)).judgments : [];
+    const link = (changes) => address({ ...given, id: given.id ?? first.id, ...changes });
+    const unlisted = same.count + same.outside - 1 - related.length;
+    return judgmentView.article(j, { ...given, pair: pinned ? null : given.pair, head, menus, texts, related, unlisted, link, pinned });
   }
 
-  function exchange(j) {
-    const { stretches, schema } = frameOf(j);
-    const sent = stretches.map((stretch, position) => stretch + (texts[j.shown[position]] ?? "")).join("");
-    const task = stretches.join("").match(/<(task-[0-9a-f]{8})>\n([^]*?)\n<\/\1>/)?.[2];
-    return [
-      ...(j.detail ? [make("pre", { className: "failed" }, j.detail)] : []),
-      make("h3", {}, "The judge's reply"),
-      j.reply ? make("pre", { id: "reply", tabIndex: 0 }, j.reply) : make("p", { className: "muted" }, "There was none."),
-      ...(task ? [make("h3", {}, "The task"), make("pre", { tabIndex: 0 }, task)] : []),
-      make("div", { className: "sides" }, ...j.models.map((_, position) => side(j, position))),
-      Object.assign(fold("The whole request, exactly as sent", sent), { id: "sent" }),
-      schema && fold("The schema that the reply had to follow", JSON.stringify(schema, null, 2)),
-    ];
+  async function drawJudgment(given, current) {
+    const id = given.id ?? first.id, key = address({ ...given, id, none: !id && first.none });
+    for (const link of $("#list").querySelectorAll("a")) {
+      link.href = address({ ...given, id: link.judgment, pair: null });
+      link.ariaCurrent = link.judgment === id ? "true" : null;
+    }
+    if (key === drawn) return;
+    const chosen = id ? article(id, given, false) : make("p", { className: "muted" }, first.none);
+    const articles = await Promise.all(given.beside && given.beside !== id ? [article(given.beside, given, true), chosen] : [chosen]);
+    if (!current()) return;
+    const moved = !$(`#reading article[data-id="${CSS.escape(id)}"]`);
+    $("#reading").replaceChildren(...articles);
+    drawn = key;
+    if (moved && $(".panes").getBoundingClientRect().top < 0) $(".panes").scrollIntoView();
   }
 
-  function details(j) {
-    const others = judgments.filter((other) => other.group === j.group && other !== j).slice(0, PAGE);
-    const facts = [
-      `${j.benchmark} ${j.item_id}`,
-      `judge ${j.judge}${j.answered_by ? ` (${j.answered_by})` : ""}`,
-      j.kind,
-      j.variant !== "full" && j.variant,
-      j.cost_usd !== null && `$${j.cost_usd.toFixed(4)}`,
-    ];
-    return [
-      make("h2", { className: j.failure ? "failed" : "" }, outcome(j)),
-      make("p", { className: "muted" }, make("a", { href: address(j), title: "A link to this judgment" }, j.id), " · ", facts.filter(Boolean).join(" · ")),
-      Object.hasOwn(failures, j.failure) && make("p", {}, failures[j.failure]),
-      others.length &&
-        make(
-          "p",
-          {},
-          j.disagrees ? "The verdict changed with the order. Compare: " : "This judge also saw the same transcripts in: ",
-          ...others.map((other) => make("a", { href: address(other) }, other.id)),
-        ),
-      ...(j.shown ? exchange(j) : [make("p", {}, "This ranking was recorded elsewhere, so there is no request or reply to show."), ...j.models.map((_, position) => side(j, position))]),
-    ];
+  /** Draws what the address says. A later call overtakes one that still waits for the server. */
+  async function draw() {
+    const given = state(), own = ++turn, current = () => own === turn, filters = address(filtersOf(given));
+    $(".panes").ariaBusy = "true";
+    $("#trouble").hidden = true;
+    drawFilters(given);
+    if (listed?.filters !== filters) [limit, $(".rows").scrollTop] = [PAGE, 0];
+    try {
+      do {
+        if (listed?.filters !== filters || listed.limit !== limit || !listed.done) {
+          const found = await source.list({ terms: termsOf(given), search: given.search, limit });
+          if (!current()) return;
+          listed = { filters, limit, done: found.searched === null };
+          drawList(found, given);
+        }
+        await drawJudgment(given, current);
+        if (current()) $(".panes").ariaBusy = "false";
+      } while (current() && !listed.done);
+    } catch (error) {
+      Object.assign($("#trouble"), { hidden: false, textContent: error.message });
+      $(".panes").ariaBusy = "false";
+    }
   }
 
-  function show(id) {
-    const j = id ? judgments.find((each) => address(each) === id || `#${each.id}` === id) : matching[0];
-    const missing = id ? "This page does not hold that judgment. Use judge-engine show DIR ID." : "No judgment matches.";
-    $("judgment").replaceChildren(...(j ? details(j) : [make("p", { className: "muted" }, missing)]).filter(Boolean));
-    for (const link of $("list").querySelectorAll("a")) link.toggleAttribute("aria-current", Boolean(j) && link.hash === address(j));
+  /** The letters of one word make one step of the history. */
+  function refilter({ name }) {
+    const given = { ...Object.fromEntries(fields.map((field) => [field.name, field.options ? field.value : field.value.trim()])), beside: state().beside };
+    if (name === "criterion") {
+      if (!choices("label", given).some(([value]) => value === given.label)) given.label = "";
+      if (!choices("only", given).some(([value]) => value === given.only)) given.only = "";
+    }
+    if (!given.model) given.outcome = "";
+    const typed = ["search", "item"].includes(name) ? name : null;
+    history[typed && history.state === typed ? "replaceState" : "pushState"](typed, "", address(given));
+    draw();
   }
 
-  fillMenus();
-  filter();
-  show(location.hash);
-  $("filters").addEventListener("submit", (event) => event.preventDefault());
-  $("filters").addEventListener("input", () => {
-    // The address must not go on naming a judgment that is no longer shown.
-    if (location.hash) history.replaceState(null, "", "#");
-    filter();
-    show("");
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", ({ target }) => {
+    clearTimeout(typing);
+    turn += 1;
+    $(".panes").ariaBusy = "true";
+    if (target.options) refilter(target);
+    else typing = setTimeout(refilter, TYPING_MS, target);
   });
-  $("more").addEventListener("click", listMore);
-  addEventListener("hashchange", () => show(location.hash));
+  $("#more").addEventListener("click", () => {
+    limit += PAGE;
+    draw();
+  });
+  addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
+    if (target.matches("input, select") || ctrlKey || metaKey || altKey) return;
+    const row = $("#list [aria-current]")?.parentElement;
+    const next = (key === "j" ? row?.nextSibling : key === "k" ? row?.previousSibling : null)?.firstChild;
+    next?.focus();
+    next?.click();
+  });
+  addEventListener("hashchange", draw);
+  draw();
 })();

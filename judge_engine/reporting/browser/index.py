@@ -1,0 +1,196 @@
+"""What each of the browser's filters means.
+
+A *term* is a name and a value, such as `("won", "alder-1")`, and stands for some of a run's judgments in an
+order. The page turns its address into terms, and lists the judgments that have them all. The server looks
+terms up here, and the file carries them ready-made, so neither defines a filter of its own.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from string import ascii_uppercase
+from typing import Any
+
+import polars as pl
+
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import JUDGMENTS
+
+Term = tuple[str, str]
+_Terms = Callable[[], pl.LazyFrame]
+
+_NAMES = ("domain", "period", "variant", "judge", "kind", "benchmark", "failure")
+_LISTED = ("id", *_NAMES, "item_id", "repeat", "models", "attempts", "ranks", "answers")
+
+_BEST, _WORST = pl.col("ranks").list.min(), pl.col("ranks").list.max()
+_MODELS = pl.col("models").list.eval(pl.element().hash())
+
+
+def _with_models(column: str) -> pl.Expr:
+    """The same number where each model has the same value in a parallel list, whatever their order."""
+    return (_MODELS * pl.col(column).cast(pl.List(pl.UInt64))).list.sum()
+
+
+_OUTCOME = _with_models("ranks")
+_CASE = pl.struct("subject", "variant").hash()
+
+
+class Index:
+    """A run's judgments without their texts, in about 150 bytes each.
+
+    `row` is a judgment's place in the file. `subject` is the same for the same transcripts, in any order or
+    view and before any judge.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.rows = (
+            run.scan(JUDGMENTS)
+            .select(_LISTED)
+            .with_row_index("row")
+            .with_columns(
+                pl.col(_NAMES).cast(pl.Categorical),
+                pl.col("models", "answers").cast(pl.List(pl.Categorical)),
+                subject=pl.struct("kind", "benchmark", "item_id", _with_models("attempts")).hash(),
+            )
+            .collect(engine="streaming")
+            .rechunk()
+        )
+        self.filters = dict(self._filters())
+        """By name, the `row` and `value` of every term. Rows come in the order in which they are listed."""
+        self.having = lru_cache(maxsize=16)(self._having)
+
+    @cached_property
+    def criteria(self) -> dict[str, Sequence[float] | None]:
+        """The name of each of a judgment's `answers`, and its scale unless it has labels."""
+        if self.run.manifest.job != "score":
+            return {"score": (1, 10)} if "absolute" in self.rows["kind"] else {}
+        rubric: dict[str, Any] = self.run.manifest.study["rubric"]
+        asked = rubric.get("criteria") or {"score" if rubric.get("scale") else "verdict": rubric}
+        return {name: each.get("scale") for name, each in asked.items()}
+
+    def menus(self) -> dict[str, list[str]]:
+        """The values that the run has, for each name that is chosen from a menu."""
+        names = [*_NAMES, "model", *(f"label:{name}" for name in self.criteria)]
+        values = pl.collect_all(self.filters[name]().select(pl.col("value").unique()) for name in names)
+        return {name: sorted(each["value"]) for name, each in zip(names, values, strict=True)}
+
+    def matching(self, terms: Sequence[Term]) -> pl.Series:
+        """The rows that have all the terms, in the order of the first."""
+        rows, *others = [self.having(*term) for term in terms]
+        for other in others:
+            rows = rows.filter(self.mask(other).gather(rows))
+        return rows
+
+    def mask(self, rows: pl.Series) -> pl.Series:
+        return pl.repeat(0, self.rows.height, dtype=pl.UInt8, eager=True).scatter(rows, 1) == 1
+
+    def listed(self, rows: pl.Series) -> pl.DataFrame:
+        """What a line of the list shows. JavaScript's numbers cannot hold a hash, so it goes as text."""
+        return self.rows[rows].with_columns(pl.col("subject").cast(pl.String))
+
+    def _having(self, name: str, value: str) -> pl.Series:
+        if name not in self.filters:
+            return self.rows["row"].clear()
+        terms = self.filters[name]()
+        sought = pl.lit(value).cast(terms.collect_schema()["value"], strict=False)
+        return terms.filter(pl.col("value") == sought).select("row").collect()["row"]
+
+    def _filters(self) -> Iterator[tuple[str, _Terms]]:
+        """A name that ends in `:CRITERION` looks at that criterion alone."""
+        for name in (*_NAMES, "subject"):
+            yield name, partial(self._column, pl.col(name))
+        yield "item", partial(self._column, pl.col("item_id"))
+        yield "model", partial(self._each, pl.col("models"))
+        yield "won", partial(self._ranked, _BEST)
+        yield "lost", partial(self._ranked, _WORST)
+        yield "verdict", self._winning_position
+        yield "label", partial(self._each, pl.col("answers").list.unique())
+        yield "all", partial(self._ordered, [pl.col("row")])
+        yield "failed", partial(self._ordered, [pl.when(pl.col("failure").is_not_null()).then("row")])
+        yield "orders", self._reordered
+        answers = {
+            name: pl.col("answers").list.get(place, null_on_oob=True)
+            for place, name in enumerate(self.criteria)
+        }
+        for name, answer in answers.items():
+            yield f"label:{name}", partial(self._column, answer)
+        for suffix, names in {"": [*answers], **{f":{name}": [name] for name in answers}}.items():
+            scores = [_share(answers[name], scale) for name in names if (scale := self.criteria[name])]
+            labels = [answers[name] for name in names if not self.criteria[name]]
+            if scores:
+                yield f"lowest{suffix}", partial(self._ordered, scores)
+                yield f"highest{suffix}", partial(self._ordered, [-score for score in scores])
+            if labels:
+                yield f"rare{suffix}", partial(self._rare, labels)
+            ranking = [] if suffix else [_OUTCOME]
+            yield f"disputed{suffix}", partial(self._disputed, scores, labels + ranking)
+
+    def _column(self, value: pl.Expr) -> pl.LazyFrame:
+        return self.rows.lazy().select("row", value=value).drop_nulls()
+
+    def _each(self, values: pl.Expr) -> pl.LazyFrame:
+        return self._column(values).explode("value").drop_nulls()
+
+    def _ranked(self, rank: pl.Expr) -> pl.LazyFrame:
+        """The models with this rank, unless all are tied."""
+        decided = self.rows.lazy().select("row", "ranks", value="models", rank=rank).filter(_BEST < _WORST)
+        return (
+            decided.explode("value", "ranks").filter(pl.col("ranks") == pl.col("rank")).drop("ranks", "rank")
+        )
+
+    def _winning_position(self) -> pl.LazyFrame:
+        """`A` for the first shown, and so on, or `tie` if several share the best rank."""
+        alone = (pl.col("ranks") - _BEST).list.count_matches(0) == 1
+        letter = pl.col("ranks").list.arg_min().replace_strict(dict(enumerate(ascii_uppercase)), default=None)
+        return self._column(pl.when(alone).then(letter).when(_BEST.is_not_null()).then(pl.lit("tie")))
+
+    def _ordered(self, keys: Sequence[pl.Expr]) -> pl.LazyFrame:
+        """The judgments that have any of the keys, by their least. Such a term's value is empty."""
+        keyed = self.rows.lazy().select("row", key=pl.min_horizontal(keys))
+        return _listing(keyed.drop_nulls().sort("key", maintain_order=True))
+
+    def _rare(self, labels: Sequence[pl.Expr]) -> pl.LazyFrame:
+        """Any label but a criterion's commonest, the rarest first."""
+        keys = []
+        for label in labels:
+            counts = self._column(label).group_by("value").len().collect()
+            rare = counts.sort("len", pl.col("value").cast(pl.String), descending=[True, False])[1:]
+            keys.append(
+                label.to_physical().replace_strict(rare["value"].to_physical(), rare["len"], default=None)
+            )
+        return self._ordered(keys)
+
+    def _disputed(self, scores: Sequence[pl.Expr], others: Sequence[pl.Expr]) -> pl.LazyFrame:
+        """Different verdicts on one subject in one view, the widest first. Two labels are a scale apart."""
+        verdicts = [*scores, *(each.to_physical() for each in others)]
+        names = [str(place) for place in range(len(verdicts))]
+        spreads = [pl.col(name).max() - pl.col(name).min() for name in names]
+        rows = self.rows.lazy().select("row", case=_CASE, **dict(zip(names, verdicts, strict=True)))
+        spread = pl.max_horizontal(each.clip(0, 1).cast(pl.Float32) for each in spreads)
+        cases = (
+            rows.group_by("case").agg(first=pl.col("row").min(), spread=spread).filter(pl.col("spread") > 0)
+        )
+        return _listing(
+            rows.select("row", "case").join(cases, on="case").sort(-pl.col("spread"), "first", "row")
+        )
+
+    def _reordered(self) -> pl.LazyFrame:
+        """One judge ranked one subject differently in different orders."""
+        case = pl.struct("subject", "variant", "judge").hash()
+        rows = (
+            self.rows.lazy()
+            .select("row", case=case, order=pl.col("models").hash(), outcome=_OUTCOME)
+            .drop_nulls()
+        )
+        differ = (pl.col(name).min() < pl.col(name).max() for name in ("order", "outcome"))
+        cases = rows.group_by("case").agg(*differ, first=pl.col("row").min()).filter("order", "outcome")
+        return _listing(rows.select("row", "case").join(cases, on="case").sort("first", "row"))
+
+
+def _share(answer: pl.Expr, scale: Sequence[float]) -> pl.Expr:
+    """A score as a share of its scale, so that criteria can be compared."""
+    return (answer.cast(pl.String).cast(pl.Float64, strict=False) - scale[0]) / (scale[1] - scale[0])
+
+
+def _listing(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.select("row", value=pl.lit("", pl.Categorical))
