@@ -9,6 +9,8 @@ from judge_engine.transcripts.blocks import Call, Result
 from judge_engine.transcripts.records import Message
 
 _QUOTED_CHARS = 200
+_MOST_AWAITED = 100
+"""No judge counts this far, so the results of any more name their calls."""
 
 
 class Conversation:
@@ -34,8 +36,8 @@ class Conversation:
     def add(self, message: Message, calls: Sequence[Call] = ()) -> None:
         if self._results:
             self._place_results()
-        if message.role == "assistant" and not self._calling and (old := self._awaited.pop(self.agent, None)):
-            self._overdue |= {call.id: call for call in old if call.id}
+        if message.role == "assistant" and not self._calling and self._awaited[self.agent]:
+            self._stop_awaiting()
         if calls:
             self._awaited[self.agent] += calls
         self._calling = message.role == "assistant"
@@ -84,6 +86,11 @@ class Conversation:
             text = f"{_answering(call)}\n{result.text}".strip() if call else result.text
             self._messages.append(Message("tool", text, error=result.error, agent=self.agent))
         awaited[:] = [call for place, call in enumerate(awaited) if place not in answered]
+        if len(awaited) > _MOST_AWAITED:
+            self._stop_awaiting()
+
+    def _stop_awaiting(self) -> None:
+        self._overdue |= {call.id: call for call in self._awaited.pop(self.agent) if call.id}
 
 
 def _places(results: Iterable[Result], calls: Sequence[Call]) -> list[int | None]:

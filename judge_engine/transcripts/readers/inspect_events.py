@@ -59,6 +59,7 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
     nested: dict[str, list[Turn]] = defaultdict(list)
     cursor = next((at for at, turn in enumerate(messages) if turn["role"] == "user"), -1)
     instructed: set[tuple[str, str]] = set()
+    spoken: set[str] = set()
 
     def news(made: _Generation, name: str, has_spoken: bool) -> list[Turn]:
         """What an agent was told since its last reply that the messages lack. Instructions come once."""
@@ -86,8 +87,9 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
             continue
         turn = made.turn
         calls = [call["id"] for call in turn.get("tool_calls") or ()]
-        if made.caller is None and not calls and any(_said(turn) in text for text in unclaimed):
-            continue  # A solver quoted or edited this reply, or it is a simulated user's.
+        if made.caller is None and not calls and name not in spoken and _is_retold(turn, name, unclaimed):
+            continue
+        spoken.update(filter(None, [name]))
         into = after[cursor] if made.caller is None else nested[made.caller]
         into += news(made, name, has_spoken=bool(into))
         found = (made.results.get(c) or results.get(c) for c in calls if made.caller or c not in answered)
@@ -98,6 +100,12 @@ def whole_conversation(sample: Any, model: str, resolve: Callable[[Any], Any]) -
     for at, turn in enumerate(messages):
         turns += after[at] if at in copies else [turn, *after[at]]
     return list(_with_sub_agents(turns, nested, handoffs))
+
+
+def _is_retold(turn: Turn, name: str, texts: list[str]) -> bool:
+    """Whether a solver quoted the main agent's reply, or passed on another's whole, as a simulated user's."""
+    said = _said(turn)
+    return any(said == text.strip() if name else said in text for text in texts)
 
 
 def _undo_edits(messages: list[Turn], at: int, made: _Generation, given: Callable[[Any], list[Turn]]) -> None:
