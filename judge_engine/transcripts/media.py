@@ -19,12 +19,10 @@ IMAGE = "[image]"
 
 # How each kind of file starts in base64. WebP and WAV share RIFF's start.
 _STARTS = {
-    "iVBORw0KGg": IMAGE,
-    "/9j/": IMAGE,
-    "R0lGOD": IMAGE,
-    "UklGR": IMAGE,
+    **dict.fromkeys(["iVBORw0KGg", "/9j/", "R0lGOD", "UklGR"], IMAGE),
+    **dict.fromkeys(["SUQzA", "SUQzB", "T2dnUw", "ZkxhQw"], "[audio]"),  # MP3, Ogg, FLAC
+    **dict.fromkeys(["GkXfo", *(f"AAAA{size}GZ0eX" for size in "FGHI")], "[video]"),  # WebM, MP4
     "JVBERi0": "[document]",
-    "SUQzB": "[audio]",
 }
 _SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG"),

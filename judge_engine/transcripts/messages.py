@@ -57,30 +57,14 @@ _ROLES |= dict.fromkeys(_CALLERS, "assistant")
 _ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
 _CONTENT = ("content", "parts", "contents", "value", "text", "message")
 _REASONING = (
-    "reasoning_content",
-    "reasoning",
-    "thinking",
-    "reasoning_text",
-    "reasoningContent",
-    "thought",
-    "tool_plan",
+    *("reasoning_content", "reasoningContent", "reasoning", "reasoning_text"),
+    *("thinking", "thought", "tool_plan"),
 )
 _REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
-_CALLS = ("tool_calls", "toolCalls", "function_call", "function_calls")
-_READ = frozenset(
-    {*_ROLE_KEYS, *_REASONING, *_REASONING_BLOCKS, *_CALLS, SUB_AGENT}
-    | {
-        "content",
-        "invalid_tool_calls",
-        "refusal",
-        "images",
-        "audio",
-        "tool_call_id",
-        "tool_call",
-        "name",
-        "id",
-    }
-)
+_CALLS = ("tool_calls", "toolCalls", "tool_call", "function_call", "function_calls")
+_OTHERS = ("content", "invalid_tool_calls", "refusal", "images", "audio", "tool_call_id", "name", "id")
+_READ = frozenset({*_ROLE_KEYS, *_REASONING, *_REASONING_BLOCKS, *_CALLS, *_OTHERS, SUB_AGENT})
+_ITEM_INPUTS = ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt")
 _PLAIN: dict[Role, set[str]] = {
     "system": {"role", "content"},
     "user": {"role", "content"},
@@ -378,26 +362,25 @@ def _add_item(conversation: Conversation, item: Turn) -> None:
     if item["role"] or not isinstance(kind, str):
         raise ValueError(f"a message has the role {item['role']!r}; use system, user, assistant or tool")
     answers = as_text(item.get("call_id"))
+    unread = {key: value for key, value in item.items() if key not in ("summary", SUB_AGENT)}
     if kind == "reasoning":
-        thought = content_text(item.get("content"))
+        if not (thought := thought_text(item)):
+            refuse_strays(unread, "an item of reasoning")
         conversation.add(reply("", thought, withheld=not thought))
     elif kind.endswith("_output"):
-        conversation.add_result(Result(block_text(first(item, ("output", "result", "tools"))), id=answers))
+        if (output := first(item, ("output", "result", "content", "tools"))) is None:
+            refuse_strays(unread, f"an item of type {kind!r}")
+        conversation.add_result(Result(block_text(output), id=answers))
     elif kind.endswith("_call") or kind == "program":
-        given = map(
-            item.get,
-            ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt"),
-        )
-        conversation.add_call(
-            Call(
-                ToolCall(item.get("name") or kind, as_text(next(filter(None, given), item.get("queries")))),
-                answers,
-            )
-        )
+        given = next(filter(None, map(item.get, _ITEM_INPUTS)), item.get("queries"))
+        conversation.add_call(Call(ToolCall(item.get("name") or kind, as_text(given)), answers))
         # A tool that runs on the provider's side has its result in the same item. `result` is an image.
         output = next(filter(None, map(item.get, ("output", "outputs", "results"))), None)
-        output = output or (item.get("result") and inline_image(item["result"]))
+        if not output and item.get("result"):
+            output = inline_image(item["result"]) if "image" in kind else item["result"]
         if output or item.get("error"):
             conversation.add_result(Result(block_text(output), error_text(item.get("error")), answers))
+        elif not given:
+            refuse_strays(unread, f"an item of type {kind!r}")
     elif not _HOUSEKEEPING.match(kind):
         raise ValueError(f"a message of type {kind!r} has no role")

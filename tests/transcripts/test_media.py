@@ -68,6 +68,7 @@ def test_an_embedded_picture_is_kept_beside_its_placeholder(fields):
         (json.dumps({"out": encodebytes(PNG).decode() + "$ ls"}), '{"out": "[image]\\n$ ls"}'),
         (uri(b"%PDF-1.7" + PNG, "application/pdf"), "[document]"),
         (b64encode(b"RIFF0000WAVE" + PNG).decode(), "[audio]"),
+        (b64encode(b"\0\0\0\x18ftypmp42" + PNG).decode(), "[video]"),
         ('f"data:image/png;base64,{shot}"', 'f"data:image/png;base64,{shot}"'),
         (b64encode(b"rm -rf / " * 20).decode(), b64encode(b"rm -rf / " * 20).decode()),
     ],

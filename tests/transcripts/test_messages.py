@@ -201,6 +201,7 @@ def test_agents_that_share_a_chat_are_named():
         ({"role": "assistant", "content": [{"type": "musing", "musing": "Hm"}]}, "type 'musing'"),
         ({"role": "assistant", "content": [{"type": "reasoning", "steps": ["Hm"]}]}, "field 'steps'"),
         ({"role": "user", "content": [{"type": "tool_result", "payload": "4"}]}, "field 'payload'"),
+        ({"type": "function_call_output", "payload": "4"}, "field 'payload'"),
         ({"role": "narrator", "content": "Four"}, "role 'narrator'"),
         ("Four", "'Four'"),
     ],
