@@ -74,20 +74,31 @@ class Connection:
         return headers
 
     async def call(self, body: Json) -> tuple[bytes | Stream, dict[str, str]]:
-        """The response, read by its content type, and its headers."""
-        with self.translating_errors():
-            async with asyncio.timeout(self._settings.timeout_s) as timeout:
-                response = await self._send(body)
-                async with aclosing(response):
-                    headers = {
-                        name.decode().lower(): raw.decode("latin-1") for name, raw in response.headers.raw
-                    }
+        """The response, read by its content type, and its headers. A stream may break once it is whole."""
+        stream, failure = None, None
+        try:
+            with self.translating_errors():
+                async with (
+                    asyncio.timeout(self._settings.timeout_s) as timeout,
+                    aclosing(await self._send(body)) as response,
+                ):
+                    raw = response.headers.raw
+                    headers = {name.decode().lower(): value.decode("latin-1") for name, value in raw}
                     if not response.is_success:
                         raise self.error(response.status_code, await response.aread(), headers)
                     if not (self._api.stream_fields and (split := splitter(headers.get("content-type", "")))):
                         return self.redact(await response.aread()), headers
-                    timeout.reschedule(None)
-                    return await self._follow(response, split), headers
+                    await self._follow(response, split, stream := self._api.stream(), timeout)
+        except ProviderError as error:
+            if stream is None:
+                raise
+            failure = error
+        if stream.whole:
+            return stream, headers
+        failure = failure or self._lost(EOFError("its stream ended before the reply did"))
+        if failure.kind == "connection":
+            failure.kind = "provider_error"  # The call was taken up, so unlike a reset it was surely billed.
+        raise failure
 
     async def _send(self, body: Json) -> httpx2.Response:
         """Where calls differ only in their body, the SDK does not build each one: that doubles the CPU."""
@@ -97,35 +108,33 @@ class Connection:
                 self._api.path, cast_to=httpx2.Response, body=msgspec.json.decode(content), stream=True
             )
             return response
-        limits = {"timeout": {"connect": CONNECT_S}}
+        # Given `content`, httpx would work out headers that aiohttp adds anyway.
         request = httpx2.Request(
-            "POST", self._address, headers=self._headers, content=content, extensions=limits
+            "POST",
+            self._address,
+            headers=self._headers,
+            stream=httpx2.ByteStream(content),
+            extensions={"timeout": {"connect": CONNECT_S}},
         )
+        request.read()
         return await self._http.send(request, stream=True)
 
-    async def _follow(self, response: httpx2.Response, split: Split) -> Stream:
-        """Read a stream to its end. If it breaks once the reply is whole, the reply is kept."""
-        stream, rest, timeout_s = self._api.stream(), b"", self._settings.timeout_s
-        now = asyncio.get_running_loop().time
-        cause: Exception = EOFError("its stream ended before the reply did")
+    async def _follow(
+        self, response: httpx2.Response, split: Split, stream: Stream, timeout: asyncio.Timeout
+    ) -> None:
+        """Read a stream to its end. Each event puts the timeout off."""
+        rest, timeout_s, now = b"", self._settings.timeout_s, asyncio.get_running_loop().time
         latest = now() + _LONGEST_STREAM * timeout_s
         try:
-            async with asyncio.timeout(timeout_s) as timeout:
-                async for piece in response.aiter_bytes():
-                    events, rest = split(rest + piece)
-                    if events:
-                        stream.extend(map(self.redact, events))
-                        timeout.reschedule(min(latest, now() + (_LINGER_S if stream.over else timeout_s)))
-            # The last event may lack its blank line.
-            stream.extend(map(self.redact, split(rest + b"\n\n")[0]))
-        except (self._sdk.APIConnectionError, *FAILURES, ValueError) as error:
-            cause = error
-        if stream.whole:
-            return stream
-        broken = self._lost(cause)
-        if broken.kind == "connection":
-            broken.kind = "provider_error"  # The call was taken up, so unlike a reset it was surely billed.
-        raise broken
+            async for piece in response.aiter_bytes():
+                events, rest = split(rest + piece)
+                if events:
+                    stream.extend(map(self.redact, events))
+                    timeout.reschedule(min(latest, now() + (_LINGER_S if stream.over else timeout_s)))
+            if rest:  # The last event may lack its blank line.
+                stream.extend(map(self.redact, split(rest + b"\n\n")[0]))
+        except ValueError as error:
+            raise self._lost(error) from None
 
     async def ask(self, url: str, read: Callable[[Any], int | None], body: Json | None = None) -> int | None:
         """A number from a server's description of itself, or None if it gives none in this shape."""

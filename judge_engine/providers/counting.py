@@ -28,16 +28,22 @@ def prompt_tokens(usage: Usage) -> int:
     return usage.input + usage.cache_read + usage.cache_write
 
 
-def was_truncated(request: Request, usage: Usage, context_tokens: int | None) -> bool:
+def was_truncated(request: Request, usage: Usage | None, context_tokens: int | None) -> bool:
     """Whether the server dropped part of the prompt. `context_tokens` is the context that it tells of.
 
     A prompt and a reply that exceed the context were not in it together. If none is told, the sign is a
     count that no tokenizer could make of the prompt.
     """
+    if usage is None:
+        return context_tokens is not None and context_tokens < _fewest_tokens(request)
     read = prompt_tokens(usage)
     if context_tokens and read <= context_tokens < read + usage.output:
         return True
     # A count below any real context is a placeholder. The second test only saves splitting most prompts.
     if read < _SMALLEST_CONTEXT or (read.bit_count() > 1 and 5 * read > len(request.text)):
         return False
-    return read < 0.9 * _UNMERGED.subn("", request.system + request.text)[1]
+    return read < _fewest_tokens(request)
+
+
+def _fewest_tokens(request: Request) -> float:
+    return 0.9 * _UNMERGED.subn("", request.system + request.text)[1]

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from judge_engine.providers.connection import Connection
 
 _OPENAI_APIS: dict[str, type[Api]] = {"chat": Chat, "responses": Responses, "embeddings": Embeddings}
-_SHORT_CALL_TOKENS = 256
-"""Fewer than any context, so there is no need to ask for it."""
+_SHORT_CALL_CHARS = 512
+"""This fits any context, so there is no need to ask for it."""
 _QUIRKS = {
     "no_stream": re.compile(r"\bstream(ing|_options)?\b|InvokeModelWithResponseStream", re.IGNORECASE),
     "newer_cap": re.compile(r"\b[Uu]se \W?max_completion_tokens"),
@@ -103,11 +103,7 @@ class Hosted:
             # A key that is quoted may have come in several pieces.
             answer = content.answer()
             answer = replace(answer, text=self.connection.redact(answer.text.encode()).decode())
-        if (
-            not self._has_asked
-            and answer.usage
-            and prompt_tokens(answer.usage) + answer.usage.output > _SHORT_CALL_TOKENS
-        ):
+        if not self._has_asked and len(request.text) + len(answer.text) > _SHORT_CALL_CHARS:
             await self._ask_context()
         return self._reply(answer, request), quota_in(headers)
 
@@ -165,10 +161,15 @@ class Hosted:
         if stop == "provider_error" and answer.text and not (detail or answer.error):
             # Some servers never say why they stopped.
             stop = "cut_off" if usage.output >= cap else "complete"
-        if request and answer.usage and not self._on_vendor:
-            if was_truncated(request, usage, self.served_context):
+        if request and not self._on_vendor:
+            if was_truncated(request, answer.usage, self.served_context):
                 stop, detail = "truncated_input", self._truncation(request, usage)
-            elif stop == "complete" and usage.output == cap and isinstance(self.api, Responses):
+            elif (
+                stop == "complete"
+                and answer.usage
+                and usage.output == cap
+                and isinstance(self.api, Responses)
+            ):
                 stop = "cut_off"  # Ollama calls every response completed.
         batch = request is None
         cost = self._price(answer, usage, batch)
@@ -185,9 +186,12 @@ class Hosted:
     def _truncation(self, request: Request, usage: Usage) -> str:
         context = self.served_context or prompt_tokens(usage)
         needed = max(prompt_tokens(usage), likely_input(self._settings.model, request)) + usage.output
+        cap = (
+            "" if 2 * self.max_output_tokens <= context else f" and its `max_output_tokens` to {context // 4}"
+        )
         return (
             f"The server holds {context:,} tokens, and dropped part of a call of about {needed:,}. "
-            f"Give it a larger context, or set the judge's `context_tokens` to {context}."
+            f"Give it a larger context, or set the judge's `context_tokens` to {context}{cap}."
         )
 
     def _price(self, answer: Answer, usage: Usage, batch: bool) -> float | None:

@@ -246,7 +246,15 @@ async def test_dense_text_that_loses_little_is_noticed(serve, ask, wire, tells):
     server = serve(context_tokens=2048, truncate=True, tells_context=tells)
     reply = await ask(server, "x1=y2;" * 1400, **wire)
     assert reply.stop == "truncated_input"
-    assert "`context_tokens` to 2048" in reply.detail
+    assert "`context_tokens` to 2048 and its `max_output_tokens` to 512" in reply.detail
+
+
+async def test_a_prompt_too_long_for_the_told_context_needs_no_usage_to_be_noticed(serve, ask):
+    server = serve(context_tokens=1000, truncate=True, tells_context=True, reports_usage=False)
+    assert [(await ask(server, "word " * words)).stop for words in (700, 1200)] == [
+        "complete",
+        "truncated_input",
+    ]
 
 
 async def test_a_server_that_tells_its_context_is_held_to_it(serve, ask, wire):
@@ -271,7 +279,7 @@ async def test_each_server_is_asked_for_its_context_in_its_own_way(ask, path, to
     app = web.Application()
     app.router.add_route("*", "/{_:.*}", respond)
     async with test_utils.TestServer(app, host="127.0.0.1") as server:
-        assert (await ask(None, base_url=str(server.make_url("/v1")))).stop == "truncated_input"
+        assert (await ask(None, "a" * 4000, base_url=str(server.make_url("/v1")))).stop == "truncated_input"
 
 
 async def test_missing_usage_is_estimated_from_all_that_came(serve, ask, wire):

@@ -30,6 +30,13 @@ async def test_the_timeout_bounds_a_whole_reply_but_only_the_silences_of_a_downl
             await provider.complete(Request("Hello"))
 
 
+async def test_a_request_states_its_host_and_length(serve, ask):
+    await ask(server := serve())
+    headers = server.requests[0].headers
+    assert headers.keys() >= {"host", "content-length"}
+    assert headers["content-type"] == "application/json"
+
+
 async def test_a_compressed_reply_is_read(serve, ask):
     body = b'{"choices": [{"message": {"content": "SCORE: 7"}, "finish_reason": "stop"}]}'
     server = serve(script=[Scripted(200, gzip.compress(body), headers={"content-encoding": "gzip"})])
