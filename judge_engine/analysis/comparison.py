@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from judge_engine.analysis.attrition import Check, attrition
-from judge_engine.analysis.differences import rankings, scales_of, verdicts
-from judge_engine.analysis.meetings import Record, ranked_meetings, record, scored_meetings
+from judge_engine.analysis.differences import RANKED, scales_of, side_by_side, verdicts
+from judge_engine.analysis.meetings import Record, judged_meetings, record, scored_meetings
 from judge_engine.errors import InputError, suggest
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES
@@ -114,17 +114,16 @@ def compare_models(
 def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
     for about, estimates in scales_of(run, among=(new, old)):
         found = estimates.between([(new, old)])
-        judgments = (
-            rankings(run.scan(JUDGMENTS), "id")
-            .filter(domain=about["domain"], period=about["period"])
-            .collect()
+        shown = (
+            side_by_side(run.scan(JUDGMENTS)).filter(domain=about["domain"], period=about["period"]).collect()
         )
         if estimates.strengths:
-            preference = estimates.strengths.between([(new, old)])
-            yield _Measure(about, "capability", found, ranked_meetings(judgments, new, old), preference)
+            meetings = judged_meetings(shown.filter(RANKED | ~RANKED.any()), new, old)
+            yield _Measure(about, "capability", found, meetings, estimates.strengths.between([(new, old)]))
         else:
-            meetings = ranked_meetings(judgments.filter(judge=about["judge"]), new, old)
-            yield _Measure(about, "strength", found, meetings)
+            yield _Measure(
+                about, "strength", found, judged_meetings(shown.filter(judge=about["judge"]), new, old)
+            )
 
 
 def _scored(run: Run, new: str, old: str) -> Iterator[_Measure]:

@@ -13,8 +13,10 @@ import numpy as np
 import polars as pl
 
 from judge_engine.analysis.selection import USABLE
+from judge_engine.errors import NotComputableError
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE
-from judge_engine.protocols.evidence import games_of
+from judge_engine.protocols.evidence import OUTCOMES, Evidence, games_of
+from judge_engine.protocols.portfolio import read_estimates
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.stats.arrays import Floats, Integers
@@ -27,6 +29,7 @@ from judge_engine.tasks.task import Task
 
 Pair = tuple[str, str]
 
+RANKED = pl.col("kind").is_in([*PAIRWISE, *LISTWISE])
 ALL_PAIRS_UP_TO = 60
 """Among more models, the table holds the leader against each, and each against the next."""
 COLUMNS = {
@@ -114,8 +117,8 @@ def strength_estimates(judgments: pl.DataFrame, models: Sequence[str] | None = N
 def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.DataFrame) -> Estimates:
     """The references at their known capability, and the targets' Student-t `prediction, scale, dof`.
 
-    Any protocol's predictions will do. `judgments` are the rankings behind them, if any, and show how much of
-    the error is the luck of the items.
+    Any protocol's predictions will do. The rankings or portfolio estimates among `judgments`, if any, show
+    how much of the error is the luck of the items.
     """
     targets = pl.DataFrame({"model": task.targets}).join(
         predictions, on="model", how="left", maintain_order="left"
@@ -129,16 +132,17 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
     covariance[known:, known:] = prediction_covariance(prediction, scale, capability)
     value = np.concatenate([capability, prediction])
 
-    strengths = strength_estimates(judgments, task.models)
-    both = np.isfinite(value + strengths.value)
-    tracked = both.sum() > 1 and np.ptp(strengths.value[both]) > 1e-9
-    slope = np.polyfit(strengths.value[both], value[both], 1)[0] if tracked else np.nan
+    strengths = strength_estimates(judgments.filter(RANKED), task.models)
+    signal, noise = _portfolio_signal(task, judgments) or (strengths.value, strengths.covariance)
+    both = np.isfinite(value + signal)
+    tracked = both.sum() > 1 and np.ptp(signal[both]) > 1e-9
+    slope = np.polyfit(signal[both], value[both], 1)[0] if tracked else np.nan
     is_target = np.arange(size) >= known
     return Estimates(
         models=task.models,
         value=value,
         covariance=covariance,
-        sampling=np.where(np.outer(is_target, is_target), slope**2 * strengths.covariance, 0),
+        sampling=np.where(np.outer(is_target, is_target), slope**2 * noise, 0),
         dof=np.concatenate([np.full(known, np.inf), dof]),
         items=np.full(size, float(len(task.observed))),
         bounds=task.bounds,
@@ -146,25 +150,34 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
     )
 
 
-def rankings(judgments: pl.LazyFrame, *columns: str) -> pl.LazyFrame:
-    """The usable judgments that put whole transcripts in order."""
-    ranked = judgments.filter(USABLE, pl.col("kind").is_in([*PAIRWISE, *LISTWISE]), variant=FULL)
-    return ranked.select("domain", "period", "judge", *ITEM, "models", "ranks", *columns)
+def _portfolio_signal(task: Task, judgments: pl.DataFrame) -> tuple[Floats, Floats] | None:
+    """The judge's mean estimates and their sampling covariance, if it made any."""
+    try:
+        [signal] = read_estimates(task, Evidence(OUTCOMES.to_frame(), judgments, None)).signals
+    except NotComputableError:
+        return None
+    return signal.value, np.diag(signal.variance)
+
+
+def side_by_side(judgments: pl.LazyFrame) -> pl.LazyFrame:
+    """The usable judgments that rank or estimate several models, on their whole transcripts."""
+    own = judgments.filter(USABLE, RANKED | (pl.col("kind") == "portfolio"), variant=FULL)
+    return own.select("id", "domain", "period", "judge", "kind", *ITEM, "models", "ranks", "estimates")
 
 
 def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataFrame | None = None) -> Scales:
     """Each task's estimates: those of the headline fits in `predictions`, or else each judge's strengths."""
     for task in tasks:
         where = {"domain": task.domain, "period": task.period}
-        ranked = rankings(judgments).filter(**where).collect()
+        shown = side_by_side(judgments).filter(**where).collect()
         if not task.references:
-            for (judge,), own in sorted(ranked.partition_by("judge", as_dict=True).items()):
+            for (judge,), own in sorted(shown.partition_by("judge", as_dict=True).items()):
                 yield where | {"judge": str(judge)}, strength_estimates(own, task.models)
         elif (
             predictions is not None
             and (own := predictions.filter(**where, variant=FULL, role="target")).height
         ):
-            yield where | {"judge": own["judge"][0]}, prediction_estimates(task, own, ranked)
+            yield where | {"judge": own["judge"][0]}, prediction_estimates(task, own, shown)
 
 
 def scales_of(run: Run, among: Collection[str] = ()) -> Scales:

@@ -1,7 +1,7 @@
 """Where two models met: their record, and the benchmarks and judgments on which they differ most.
 
 Meetings have the columns `benchmark, item_id, judgments, lead`: the ids of the judgments, and by how many
-places or points the new model was ahead.
+places or points the new model was ahead. A portfolio spans items, so its `benchmark` and `item_id` are empty.
 """
 
 from dataclasses import dataclass
@@ -29,12 +29,15 @@ class Record:
     """`benchmark, item_id, judgments, lead` of the widest losses, and then the widest wins."""
 
 
-def ranked_meetings(judgments: pl.DataFrame, new: str, old: str) -> pl.DataFrame:
-    """From judgments with `id, benchmark, item_id, models, ranks`."""
-    places = judgments.select("id", *ITEM, "models", "ranks").explode("models", "ranks")
-    ours, theirs = (places.filter(models=model).cast({"ranks": pl.Float64}) for model in (new, old))
-    met = ours.join(theirs.select("id", behind="ranks"), on="id", maintain_order="left")
-    return met.select(*ITEM, judgments=pl.concat_list("id"), lead=pl.col("behind") - pl.col("ranks"))
+def judged_meetings(judgments: pl.DataFrame, new: str, old: str) -> pl.DataFrame:
+    """From judgments with `id, benchmark, item_id, models`, and `ranks` or a portfolio's `estimates`."""
+    merits = pl.coalesce("estimates", 0.0 - pl.col("ranks").cast(pl.List(pl.Float64)))
+    shown = (
+        judgments.select("id", *ITEM, "models", merit=merits).explode("models", "merit").drop_nulls("merit")
+    )
+    ours, theirs = (shown.filter(models=model) for model in (new, old))
+    met = ours.join(theirs.select("id", theirs="merit"), on="id", maintain_order="left")
+    return met.select(*ITEM, judgments=pl.concat_list("id"), lead=pl.col("merit") - pl.col("theirs"))
 
 
 def scored_meetings(values: pl.DataFrame, new: str, old: str) -> pl.DataFrame:

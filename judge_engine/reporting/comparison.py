@@ -85,15 +85,14 @@ def _difference(found: Difference, new: str, old: str) -> Iterator[str]:
     if record.judgments:
         rows = [
             [
-                _code(f"{each['benchmark']} {each['item_id']}"),
+                _code(f"{each['benchmark']} {each['item_id']}") if each["item_id"] else "A portfolio",
                 number(each["lead"], ".3g"),
                 ", ".join(map(_code, each["judgments"])),
             ]
             for each in record.judgments
         ]
-        lead = "Lead in places" if found.unit in ("strength", "capability") else "Lead in score"
         yield "<details><summary>The widest gaps. Read one with <code>judge-engine show</code></summary>"
-        yield _table(["Item", lead, "Judgments"], rows)
+        yield _table(["Item", "Lead, in places or points", "Judgments"], rows)
         yield "</details>"
 
 

@@ -70,6 +70,19 @@ def test_a_checkpoint_that_left_no_log_of_some_items_fails_the_gate(lab):
     assert [(check.name, check.lost) for check in found.checks if check.worse] == [("missing", 10)]
 
 
+def test_portfolio_predictions_are_compared_on_the_judges_own_estimates(lab, planted):
+    known = dict(list(planted.capability.items())[:8])
+    table = pl.DataFrame({"model": list(known), "capability": list(known.values())})
+    finished = run(lab.data(planted.transcripts, table).study(task={"items": 30}), out=lab / "run")
+    order = finished.table("answer").filter(role="target").sort("prediction")["model"]
+    [found] = compare(finished, order[-1], order[0]).differences
+    assert found.difference > 0 and found.record.wins > found.record.losses
+    estimates = finished.judgment(found.record.judgments[-1]["judgments"][0])
+    estimate = dict(zip(estimates["models"], estimates["estimates"], strict=True))
+    assert found.record.judgments[-1]["lead"] == estimate[order[-1]] - estimate[order[0]]
+    assert finished.table("differences").filter(verdict="unsettled")["more_items"].null_count() == 0
+
+
 SCORES = {"r0": 0.55, "r1": 0.7, "r2": 0.8, "r3": 0.9, "r4": 0.95, "r5": 0.98}
 
 
