@@ -109,6 +109,7 @@ def _labelled(rows, **labels):
 
 def _save(folder, job, task, files):
     manifest = schema.Manifest(
+        job=job,
         headline="listwise",
         headline_judge="main",
         judges={},

@@ -11,7 +11,7 @@ from judge_engine.tasks.task import Task
 
 def task_of(capability, targets, **fields):
     """A Predict job from a mapping of references to their capability."""
-    fields = {"job": "predict", "easy": (), "observed": (), **fields}
+    fields = {"easy": (), "observed": (), **fields}
     references, values = tuple(capability), tuple(map(float, capability.values()))
     return Task(references=references, capability=values, targets=tuple(targets), **fields)
 
