@@ -18,8 +18,9 @@ def task_of(capability, targets, **fields):
 
 def judgments_of(rows, kind="recorded", benchmark="maths"):
     """Judgments from rows of (item, models, ranks)."""
-    rows = [(kind, benchmark, str(item), list(models), list(ranks), None) for item, models, ranks in rows]
-    return pl.DataFrame(rows, JUDGMENTS, orient="row")
+    names = "kind", "benchmark", "item_id", "models", "ranks"
+    rows = [(kind, benchmark, str(item), list(models), list(ranks)) for item, models, ranks in rows]
+    return pl.DataFrame([dict(zip(names, row, strict=True)) for row in rows], JUDGMENTS)
 
 
 def duels(results, **options):
@@ -86,7 +87,9 @@ class World:
 
     def ratings(self):
         rows = self.cells(score=5 + self.impression(1.0, 0.4).ravel())
-        rows = rows.with_columns(kind=pl.lit("absolute"), models=pl.concat_list("model"), ranks=None)
+        rows = rows.with_columns(
+            kind=pl.lit("absolute"), models=pl.concat_list("model"), ranks=None, estimates=None
+        )
         return rows.select(JUDGMENTS.names()).cast(JUDGMENTS)
 
     def vectors(self, slopes=(1.0, 0.5, 0.0)):

@@ -57,10 +57,11 @@ def record(meetings: pl.DataFrame) -> Record:
     )
     benchmarks = benchmarks.sort(-pl.col("net"), "benchmark").head(MOST_BENCHMARKS).drop("net")
     # An item that is lost in both orders, or in every repeat, says more than one that is lost once.
-    typical = meetings.with_columns(usual=lead.mean().over(ITEM)).filter(lead * pl.col("usual") > 0)
-    widest = typical.sort(-pl.col("usual").abs(), -lead.abs(), *ITEM).unique(
-        ITEM, keep="first", maintain_order=True
+    item = pl.struct(
+        "benchmark", pl.coalesce(pl.col("item_id").replace("", None), pl.col("judgments").list.first())
     )
+    typical = meetings.with_columns(usual=lead.mean().over(item)).filter(lead * pl.col("usual") > 0)
+    widest = typical.sort(-pl.col("usual").abs(), -lead.abs(), *ITEM).filter(item.is_first_distinct())
     ends = pl.concat(widest.filter(side).head(MOST_JUDGMENTS) for side in (lead < 0, lead > 0))
     totals = meetings.select(
         head_to_head=_SHARE.mean(), wins=(lead > 0).sum(), ties=(lead == 0).sum(), losses=(lead < 0).sum()
