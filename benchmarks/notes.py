@@ -3,7 +3,8 @@
     python benchmarks/notes.py DATA OUT URL [--items 5]
 
 The models are those of `corpora/lineage-2025` whose whole reasoning is in the logs. The earlier half are the
-references, and the truth is ability on the hard items. URL and OUT are as for portfolios.py.
+references, and the truth is ability on the hard items. Only the nearly saturated `lineage-8` is judged.
+URL and OUT are as for portfolios.py.
 """
 
 import argparse
@@ -33,14 +34,18 @@ if __name__ == "__main__":
         .sort("release_date", "model")["model"]
         .to_list()
     )
+    references, targets = models[: len(models) // 2], models[len(models) // 2 :]
+    backtest = {"data": {"transcripts": corpus}, "task": {"references": references, "targets": targets}}
+    free = judge_engine.run(backtest | {"run": {"cache": given.out / "cache"}}, given.out / "truth")
+    known = free.table("answer").select("model", capability="truth")
     judge = {"provider": "openai", "model": "reader", "base_url": given.url, "context_tokens": 200_000}
     study = {
-        "data": {"transcripts": corpus},
-        "task": {
-            "references": models[: len(models) // 2],
-            "targets": models[len(models) // 2 :],
-            "items": given.items,
+        "data": {
+            "transcripts": [folder / "transcripts.jsonl.gz"],
+            "where": "benchmark = 'lineage-8'",
+            "models": known,
         },
+        "task": {"targets": targets, "items": given.items},
         "judges": {"main": judge | {"concurrency": 1000, "timeout_s": 7200}},
         "run": {
             "protocols": ["portfolio", "listwise"],

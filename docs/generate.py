@@ -2,14 +2,17 @@
 
 import inspect
 import json
+import re
 from pathlib import Path
 
 import typer.main
 
 from judge_engine import Study
 from judge_engine.cli.app import app
+from judge_engine.config.effects import Affects
 from judge_engine.config.loading import tables_of
 
+_EFFECTS = re.findall(r'= "(\w+)"\n +"""(.*)"""', inspect.getsource(Affects))
 NOTICE = "<!-- Written by docs/generate.py. -->"
 
 
@@ -19,6 +22,9 @@ def study_file():
         "# The study file\n",
         "A study is a TOML file. Its paths are relative to the file, and an unknown key is an error. "
         "[configs/](../configs) has examples that run offline.",
+        "\nWhat a key *affects* decides whether it may change when a run [resumes](run-folder.md#resuming).\n",
+        "| Affects | Meaning |\n|---|---|",
+        *(f"| {name} | {meaning} |" for name, meaning in _EFFECTS),
     ]
     described = set()
 
@@ -27,14 +33,16 @@ def study_file():
             return
         described.add(table)
         lines.append(
-            f"\n## `[{name}]`\n\n{inspect.getdoc(table)}\n\n| Key | Default | Meaning |\n|---|---|---|"
+            f"\n## `[{name}]`\n\n{inspect.getdoc(table)}\n\n| Key | Default | Affects | Meaning |\n|---|---|---|---|"
         )
         inner = []
         for key, field in table.model_fields.items():
             if nested := next(tables_of(field.annotation), None):
                 inner.append((f"{name}.{key}{'.NAME' * isinstance(field.default, dict)}", nested))
             default = "required" if field.is_required() else _value(field.default) * (not nested)
-            lines.append(f"| `{key}` | {default} | {' '.join((field.description or '').split())} |")
+            lines.append(
+                f"| `{key}` | {default} | {table.effect(key)} | {' '.join((field.description or '').split())} |"
+            )
         for each in inner:
             describe(*each)
 
