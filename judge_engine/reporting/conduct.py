@@ -37,18 +37,6 @@ _SHOWN_SETTINGS = {
         "self_judgments",
     ),
 }
-_PREDICTING = (
-    "Evidence from the easy items is put on the scale of capability by a fit to the references. "
-    "Judges see only correct transcripts. "
-)
-_METHODS = {
-    "backtest": "The items are split into easy and hard, and an item response model of the hard ones gives "
-    "the truth. " + _PREDICTING,
-    "predict": _PREDICTING,
-    "rank": "A judge compares transcripts of the same item, and a Bradley-Terry model turns its "
-    "verdicts into strengths. Intervals resample whole items. ",
-    "score": "A judge reads each transcript alone and answers the rubric. Intervals are clustered by item. ",
-}
 
 
 def failures(run: Run) -> Section | None:
@@ -185,7 +173,7 @@ def skipped(run: Run) -> Section | None:
     )
 
 
-def method(run: Run) -> Section | None:
+def method(run: Run, in_short: str) -> Section | None:
     manifest, study = run.manifest, run.manifest.study
     judges = [
         {"judge": name, "provider": judge.provider, "name": without_folders(judge.model)}
@@ -207,7 +195,7 @@ def method(run: Run) -> Section | None:
         notes.append("Some files were not read as logs. The run's summary.json says which, and why.")
     return section(
         "Method and settings",
-        _METHODS[manifest.job] + "Models' names are masked in all that is sent to a judge.",
+        f"{in_short} Models' names are masked in all that is sent to a judge.",
         fold(f"{count(len(notes), 'note')} from the run", *notes),
         fold(
             "Judges and tasks",

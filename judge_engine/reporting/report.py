@@ -1,6 +1,8 @@
 """The report: first what a reader must know, then the answer, then the evidence for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from judge_engine.reporting import conduct, totals
 from judge_engine.reporting.biases import biases
@@ -15,11 +17,36 @@ from judge_engine.reporting.scores import scores
 from judge_engine.reporting.wording import count, dollars
 from judge_engine.runs.reader import Run
 
+
+class _Presentation(NamedTuple):
+    title: str
+    answer: Callable[[Run], Answer | None]
+    method: str
+
+
+_PREDICTING = (
+    "Evidence from the easy items is put on the scale of capability by a fit to the references. "
+    "Judges see only correct transcripts."
+)
 _JOBS = {
-    "backtest": ("How well transcripts predict capability", predictions),
-    "predict": ("Predicted capability", predictions),
-    "rank": ("Which models the judge prefers", ranking),
-    "score": ("Scores against the rubric", scores),
+    "backtest": _Presentation(
+        "How well transcripts predict capability",
+        predictions,
+        "The items are split into easy and hard, and an item response model of the hard ones gives the "
+        f"truth. {_PREDICTING}",
+    ),
+    "predict": _Presentation("Predicted capability", predictions, _PREDICTING),
+    "rank": _Presentation(
+        "Which models the judge prefers",
+        ranking,
+        "A judge compares transcripts of the same item, and a Bradley-Terry model turns its verdicts into "
+        "strengths. Intervals resample whole items.",
+    ),
+    "score": _Presentation(
+        "Scores against the rubric",
+        scores,
+        "A judge reads each transcript alone and answers the rubric. Intervals are clustered by item.",
+    ),
 }
 _NO_ANSWER = Answer(["This run has no result. What is known of it follows."], [], [])
 
@@ -52,10 +79,10 @@ def outline(run: Run) -> Report:
         conduct.spend(run, spending),
         conduct.benchmarks(run),
         conduct.text(run, sent=spending.height > 0),
-        conduct.method(run),
+        conduct.method(run, _JOBS[run.manifest.job].method),
     ]
     return Report(
-        _JOBS[run.manifest.job][0],
+        _JOBS[run.manifest.job].title,
         list(notices(run)),
         _claims(answers),
         [*answers[0].figures, _cost(run, totals.cost_usd(spending.filter("first")))],
@@ -66,7 +93,7 @@ def outline(run: Run) -> Report:
 
 
 def _answers(run: Run) -> list[Answer]:
-    return [_JOBS[run.manifest.job][1](run) or _NO_ANSWER, *evidence(run), *experiments(run)]
+    return [_JOBS[run.manifest.job].answer(run) or _NO_ANSWER, *evidence(run), *experiments(run)]
 
 
 def _claims(answers: list[Answer]) -> list[Claim]:
