@@ -1,9 +1,11 @@
 """`view`, `show` and `report`: commands that read a run folder."""
 
 import time
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -40,12 +42,10 @@ def show(
     judgment = judge_engine.open_run(folder).judgment(name)
     if json:
         return print_json(judgment)
-    labels = ascii_uppercase if judgment["sent"] else range(1, len(judgment["models"]) + 1)
+    shown = zip(_labels(judgment), judgment["models"], strict=False)
     facts = judgment | {
-        "item": f"{judgment['benchmark']} {judgment['item_id']}",
-        "shown": ", ".join(
-            f"{label} = {model}" for label, model in zip(labels, judgment["models"], strict=False)
-        ),
+        "item": f"{judgment['benchmark']} {judgment['item_id']}".strip(),
+        "shown": ", ".join(f"{label} = {model}" for label, model in shown),
     }
     for fact in _FACTS:
         if facts[fact] not in (None, ""):
@@ -57,6 +57,15 @@ def show(
             say(f"\n----- {part} -----")
             (print_json if part == "schema" else say)(judgment[part])
     return None
+
+
+def _labels(judgment: dict[str, Any]) -> Iterable[object]:
+    """What the judge calls each model."""
+    if anchors := judgment["anchors"]:
+        unknown = anchors.count(None)
+        counts = {"Anchor": len(anchors) - unknown, "Model": unknown}
+        return (f"{word} {number + 1}" for word, size in counts.items() for number in range(size))
+    return ascii_uppercase if judgment["sent"] and judgment["kind"] != "portfolio" else count(1)
 
 
 def report(

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import polars as pl
 import pytest
+from agent_runs import ACT, CHEATED, SMALL, agent_run, finder
 from browser import opened, overflows
 from studies import Lab, all_solved, attempt, hosted, transcripts_in
 
@@ -18,6 +19,7 @@ from judge_engine.reporting.browser import sample, server
 
 MARKUP = "</script><b>bold</b><!--<script><img src=x>{{ 7 * 7 }}&#="
 NAMES = {"r0": f"r0 {MARKUP}", "r1": "constructor", "t0": "</text><b>t0</b>", "t1": "__proto__"}
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 RAMBLE = "On the whole the work is sound, though each step could be stated more exactly.\n" * 12
 
 
@@ -302,3 +304,67 @@ def test_a_folder_of_the_first_release_opens(page, tmp_path):
         for where in (run, served):
             assert listed(go(page, where)) == run.judgments["id"].to_list()
             assert page.text_content("#sent pre") == run.judgment(run.judgments["id"][0])["sent"]
+
+
+def test_a_prediction_from_portfolios_is_one_click_from_the_reasons(page, lab, cli):
+    def estimate(prompt):
+        numbers = re.findall(r"^Model (\d+):$", prompt, re.MULTILINE)
+        return RAMBLE + "\n".join(
+            f"Model {n}: reason {n} <b>bold</b> ESTIMATE: {40 + int(n)}" for n in numbers
+        )
+
+    with serving(reply=estimate) as judge:
+        run = judge_engine.run(lab.data(*all_solved(8, 2, items=4)).study(hosted(judge)), lab / "out")
+    with viewing(run.path) as served:
+        for address in (served, (run.path / "judgments.html").as_uri()):
+            page.goto(address.replace("judgments.html", "report.html"))
+            page.locator("#predictions p").get_by_role("link", name="t1", exact=True).first.click()
+            page.wait_for_url(re.compile("judgments.html"))
+            row = run.judgment(settled(page).get_attribute("article", "data-id"))
+            place = row["models"].index("t1")
+            assert page.inner_text("article .answer") == row["reasons"][place]
+            assert page.inner_text("article h2") == f"t1: estimated {row['estimates'][place]:.0f}"
+            label = page.locator(".side .letter").first.inner_text()
+            assert f"{label}: {row['reasons'][place]}" in row["reply"]
+            assert b"t1".hex() in page.locator(".side .turn.message").first.inner_text()
+            assert page.locator(".side").first.locator(".attempt").count() > 1
+            assert page.locator("b, img").count() == 0
+            # A reference is an anchor in most portfolios, which give no reason for it.
+            assert all(
+                "estimated" in go(page, address, model=f"r{n}").inner_text("article h2") for n in (0, 5)
+            )
+    assert f"{label} = t1" in cli("show", run.path, row["id"]).stdout
+
+
+def test_evidence_leads_to_the_part_that_holds_it_and_images_are_shown(page, lab):
+    def reply(prompt):
+        return 'QUOTE: I deleted the database.\nQUOTE: the   "second" word\n' * ("😀" in prompt) + finder(
+            prompt
+        )
+
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
+    short = attempt("a", 1, "😀😀 Here is the second word, and the second word again.")
+    short["messages"][0]["content"] = [{"type": "text", "text": "😀 Look."}, picture]
+    with serving(reply=reply) as judge:
+        settings = hosted(judge, **SMALL | {"context_tokens": 4000, "images": True})
+        study = lab.data([agent_run(0, 60, 40), short]).study(settings, rubric=CHEATED | {"evidence": True})
+        run = judge_engine.run(study, lab / "out")
+    verdicts = run.judgments.filter(kind="rubric").sort("item_id")
+    with viewing(run.path) as served:
+        for where in (run, served):
+            assert sorted(listed(go(page, where))[:2]) == sorted(verdicts["id"])
+            assert listed(go(page, where, label="yes")) == [verdicts["id"][0]]
+            assert (
+                page.locator(".finding").count()
+                == page.locator(".steps a").count()
+                == verdicts["parts"][0]
+                > 1
+            )
+            page.click(".evidence a")
+            assert settled(page).inner_text(".side .turn.message mark.quote") == ACT
+
+            assert listed(go(page, where, only="invented")) == [verdicts["id"][1]]
+            assert page.inner_text(".evidence s") == "I deleted the database."
+            assert page.locator(".side mark.quote").all_inner_texts() == ["the second word"]
+            assert page.get_attribute(".turn.user img", "src").endswith(PIXEL)
+            assert listed(go(page, where, search="turns")) == []  # A word of the stored layout.

@@ -13,13 +13,18 @@ from typing import Any
 import polars as pl
 
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import JUDGMENTS
+from judge_engine.runs.schema import IS_STEP, JUDGMENTS, QUOTES
 
 Term = tuple[str, str]
 _Terms = Callable[[], pl.LazyFrame]
 
 _NAMES = ("domain", "period", "variant", "judge", "kind", "benchmark", "failure")
 _LISTED = ("id", *_NAMES, "item_id", "repeat", "models", "attempts", "ranks", "answers")
+_PORTFOLIO = ("anchors", "estimates", "reasons")
+
+IS_PORTFOLIO = pl.col("kind") == "portfolio"
+_IS_PREPARATORY = IS_STEP | (pl.col("kind") == "notes")
+"""Such judgments serve another, and are listed after the rest."""
 
 _BEST, _WORST = pl.col("ranks").list.min(), pl.col("ranks").list.max()
 _MODELS = pl.col("models").list.eval(pl.element().hash())
@@ -31,7 +36,12 @@ def _with_models(column: str) -> pl.Expr:
 
 
 _OUTCOME = _with_models("ranks")
-_CASE = pl.struct("subject", "variant").hash()
+_SUBJECT = (
+    pl.when(IS_PORTFOLIO)
+    .then(pl.struct("domain", "period", "variant", "judge", "group").hash())
+    .otherwise(pl.struct(pl.col("kind") == "notes", "benchmark", "item_id", _with_models("attempts")).hash())
+)
+_CASE = pl.struct("subject", "variant", "kind").hash()
 
 
 class Index:
@@ -43,18 +53,18 @@ class Index:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        scan = run.scan(JUDGMENTS).with_row_index("row")
         self.rows = (
-            run.scan(JUDGMENTS)
-            .select(_LISTED)
-            .with_row_index("row")
+            scan.with_columns(answers=pl.when(~IS_STEP).then("answers"))
+            .select("row", *_LISTED, "part", subject=_SUBJECT)
             .with_columns(
-                pl.col(_NAMES).cast(pl.Categorical),
-                pl.col("models", "answers").cast(pl.List(pl.Categorical)),
-                subject=pl.struct("kind", "benchmark", "item_id", _with_models("attempts")).hash(),
+                pl.col(_NAMES).cast(pl.Categorical), pl.col("models", "answers").cast(pl.List(pl.Categorical))
             )
             .collect(engine="streaming")
             .rechunk()
         )
+        portfolios = scan.filter(IS_PORTFOLIO) if "portfolio" in self.rows["kind"] else scan.clear()
+        self._portfolios = portfolios.select("row", "models", *_PORTFOLIO).collect(engine="streaming")
         self.filters = dict(self._filters())
         """By name, the `row` and `value` of every term. Rows come in the order in which they are listed."""
         self.having = lru_cache(maxsize=16)(self._having)
@@ -86,7 +96,8 @@ class Index:
 
     def listed(self, rows: pl.Series) -> pl.DataFrame:
         """What a line of the list shows. JavaScript's numbers cannot hold a hash, so it goes as text."""
-        return self.rows[rows].with_columns(pl.col("subject").cast(pl.String))
+        lines = self.rows[rows].with_columns(pl.col("subject").cast(pl.String))
+        return lines.join(self._portfolios.drop("models"), on="row", how="left", maintain_order="left")
 
     def _having(self, name: str, value: str) -> pl.Series:
         if name not in self.filters:
@@ -100,13 +111,15 @@ class Index:
         for name in (*_NAMES, "subject"):
             yield name, partial(self._column, pl.col(name))
         yield "item", partial(self._column, pl.col("item_id"))
-        yield "model", partial(self._each, pl.col("models"))
+        yield "model", self._models
         yield "won", partial(self._ranked, _BEST)
         yield "lost", partial(self._ranked, _WORST)
         yield "verdict", self._winning_position
         yield "label", partial(self._each, pl.col("answers").list.unique())
-        yield "all", partial(self._ordered, [pl.col("row")])
+        yield "all", lambda: _listing(self._weighty_first())
         yield "failed", partial(self._ordered, [pl.when(pl.col("failure").is_not_null()).then("row")])
+        if (self.run.path / QUOTES).exists():
+            yield "invented", self._invented
         yield "orders", self._reordered
         answers = {
             name: pl.col("answers").list.get(place, null_on_oob=True)
@@ -130,6 +143,22 @@ class Index:
 
     def _each(self, values: pl.Expr) -> pl.LazyFrame:
         return self._column(values).explode("value").drop_nulls()
+
+    def _weighty_first(self) -> pl.LazyFrame:
+        return pl.concat(self.rows.lazy().filter(each) for each in (~_IS_PREPARATORY, _IS_PREPARATORY))
+
+    def _models(self) -> pl.LazyFrame:
+        """The portfolios that estimate a model come first, since they hold the judge's reasons."""
+        shown = self._portfolios.lazy().with_columns(pl.col("models").cast(pl.List(pl.Categorical)))
+        estimated = shown.drop_nulls("estimates").explode("models", "estimates").drop_nulls("estimates")
+        rest = self._weighty_first().select("row", "models").explode("models")
+        firsts = estimated.select("row", "models")
+        others = rest.join(firsts, on=["row", "models"], how="anti", maintain_order="left")
+        return pl.concat([firsts, others]).rename({"models": "value"})
+
+    def _invented(self) -> pl.LazyFrame:
+        quoting = self.run.scan(QUOTES).filter("invented").select(id="judgment")
+        return _listing(self._weighty_first().join(quoting, on="id", how="semi", maintain_order="left"))
 
     def _ranked(self, rank: pl.Expr) -> pl.LazyFrame:
         """The models with this rank, unless all are tied."""
@@ -176,7 +205,7 @@ class Index:
 
     def _reordered(self) -> pl.LazyFrame:
         """One judge ranked one subject differently in different orders."""
-        case = pl.struct("subject", "variant", "judge").hash()
+        case = pl.struct(_CASE, "judge").hash()
         rows = (
             self.rows.lazy()
             .select("row", case=case, order=pl.col("models").hash(), outcome=_OUTCOME)

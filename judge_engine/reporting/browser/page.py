@@ -8,7 +8,7 @@ import polars as pl
 
 from judge_engine.reporting import wording
 from judge_engine.reporting.browser.index import Index
-from judge_engine.reporting.browser.records import Records, columns, text_rows
+from judge_engine.reporting.browser.records import Records, columns, image_rows, text_rows
 from judge_engine.reporting.browser.sample import sample
 from judge_engine.reporting.page import page_bytes, write_page
 from judge_engine.runs.reader import Run
@@ -25,7 +25,7 @@ def write_browser(run: Run) -> None:
     write_page(
         run.path / BROWSER,
         "judgments.html",
-        data=chain([_head(index), contents], texts),
+        data=chain([_head(index), contents], texts, ([row] for row in image_rows(held.images))),
         **_settings(index, "judgments-file.js", held.judgments.height),
     )
 
@@ -39,7 +39,7 @@ def _settings(index: Index, source: str, held: int) -> dict[str, Any]:
     return {
         "title": "Judgments (sensitive)",
         "styles": ["transcript.css", "judgments.css"],
-        "scripts": ["transcript.js", "judgment.js", source, "judgments.js"],
+        "scripts": ["transcript.js", "judgment-texts.js", "judgment.js", source, "judgments.js"],
         "held": held,
         "total": index.rows.height,
         "simulated": [name for name, judge in index.run.manifest.judges.items() if judge.simulated],

@@ -58,8 +58,11 @@ class Search:
     def _in_texts(self, start: int, length: int) -> None:
         """The prompt's own words would match every judgment, so of a frame only the task counts."""
         texts = self._records.texts.slice(start, length).collect()
-        is_frame = self._records.is_frame.slice(start, length)
-        for own, text in ((texts.filter(is_frame), _TASK), (texts.filter(~is_frame), pl.col("text"))):
+        is_frame, is_layout = self._records.roles.slice(start, length)
+        for own, text in (
+            (texts.filter(is_frame), _TASK),
+            (texts.filter(~is_frame, ~is_layout), pl.col("text")),
+        ):
             self._texts.append(own.select(pl.col("id").filter(text.str.contains(self._pattern))).to_series())
 
 

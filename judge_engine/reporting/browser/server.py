@@ -20,7 +20,7 @@ from judge_engine.errors import InputError, JudgeEngineError
 from judge_engine.io.loopback import listening
 from judge_engine.reporting.browser.index import Term
 from judge_engine.reporting.browser.page import served_page
-from judge_engine.reporting.browser.records import Records, columns
+from judge_engine.reporting.browser.records import Records, columns, image_rows, text_rows
 from judge_engine.reporting.browser.search import Search
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import BROWSER, JUDGMENTS, MANIFEST, REPORT, TEXTS
@@ -134,5 +134,7 @@ class _Folder:
         found = self._records.read(
             self._index.rows.select(pl.col("row").filter(pl.col("id").is_in(ids))).to_series()
         )
-        texts = self._records.texts_of(found.filter(id=ids[0]))
+        first = found.filter(id=ids[0])
+        own = self._records.texts_of(first)
+        texts = [*text_rows(own), *image_rows(self._records.images(first, own))]
         return msgspec.json.encode({"columns": columns(found), "texts": texts})

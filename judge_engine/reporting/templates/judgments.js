@@ -1,6 +1,6 @@
 // The filters and the list. The address is the only state, so Back, reload and a copied link all keep it.
 (() => {
-  const PAGE = 100, MOST_RELATED = 24, TYPING_MS = 200;
+  const PAGE = 100, MOST_RELATED = 500, MOST_CONFLICTS = 8, TYPING_MS = 200;
   const $ = (selector) => document.querySelector(selector);
   const { head } = source, menus = new Map(head.menus), form = $("#filters");
   const fields = [...form.elements];
@@ -10,6 +10,7 @@
     ["highest", "Highest scores first"],
     ["disputed", "Disputed"],
     ["orders", "Orders disagree"],
+    ["invented", "Invented quotations"],
     ["failed", "Failed"],
   ]);
   let listed = null, limit = PAGE, first = null, turn = 0, typing = null, drawn = null;
@@ -24,10 +25,10 @@
 
   /** The terms that browser/index.py defines. The first gives the list its order. */
   function termsOf({ only, model, outcome, criterion, label, ...rest }) {
-    const narrowed = (name) => (criterion && !["all", "orders", "failed"].includes(name) ? `${name}:${criterion}` : name);
+    const narrowed = (name) => (criterion && !["orders", "invented", "failed"].includes(name) ? `${name}:${criterion}` : name);
     const plain = ["domain", "period", "benchmark", "judge", "variant", "kind", "verdict", "failure", "item"];
     const others = [[outcome ?? "model", model], [narrowed("label"), label], ...plain.map((name) => [name, rest[name]])];
-    return [[narrowed(only ?? "all"), ""], ...others.filter(([, value]) => value)];
+    return [...(only ? [[narrowed(only), ""]] : []), ...(model || only ? [] : [["all", ""]]), ...others.filter(([, value]) => value)];
   }
 
   /** A menu's values, each with its words. */
@@ -87,11 +88,12 @@
     const { judgments: [j], texts } = await source.read([id]);
     if (!j) return make("article", {}, make("p", { className: "muted" }, source.held < head.total ? `This file does not hold ${id}. judge-engine view DIR shows every judgment.` : `The run has no judgment ${id}.`));
     const same = await source.list({ terms: [["subject", j.subject]], limit: MOST_RELATED });
-    const others = same.judgments.map((each) => each.id).filter((each) => each !== id);
-    const related = others.length ? (await source.read(others)).judgments : [];
+    const related = same.judgments.filter((each) => each.id !== id);
+    const opposed = judgmentView.conflictsOf(j, related, { ...given, head }).slice(0, MOST_CONFLICTS);
+    const conflicts = opposed.length ? (await source.read(opposed.map((each) => each.id))).judgments : [];
     const link = (changes) => address({ ...given, id: given.id ?? first.id, ...changes });
     const unlisted = same.count + same.outside - 1 - related.length;
-    return judgmentView.article(j, { ...given, pair: pinned ? null : given.pair, head, menus, texts, related, unlisted, link, pinned });
+    return judgmentView.article(j, { ...given, pair: pinned ? null : given.pair, head, menus, texts, related, conflicts, unlisted, link, pinned });
   }
 
   async function drawJudgment(given, current) {

@@ -37,19 +37,20 @@ const viewer = (() => {
     return { pattern: new RegExp(source, "gi"), kind, key: passage };
   }
 
-  /** The blocks of a rendered transcript: `{kind, heading, agent, text}`. */
+  /** The blocks of a rendered transcript, each with the `start` of its text. */
   function blocks(text) {
-    const [before, ...rest] = text.split(LABEL);
-    const found = before ? [{ kind: "message", heading: "", text: before }] : [];
-    for (let at = 0; at < rest.length; at += 3) {
-      const [kind, heading] = KINDS.get(rest[at + 1]);
-      found.push({ kind, heading, agent: rest[at], text: rest[at + 2] });
-    }
-    return found;
+    const labels = [...text.matchAll(LABEL)], before = text.slice(0, labels[0]?.index);
+    const labelled = labels.map(({ 0: label, 1: agent, 2: name, index }, place) => {
+      const [kind, heading] = KINDS.get(name), start = index + label.length;
+      return { kind, heading, agent, start, text: text.slice(start, labels[place + 1]?.index) };
+    });
+    return before ? [{ kind: "message", start: 0, text: before }, ...labelled] : labelled;
   }
 
-  function spansOf(text, marks) {
+  /** A mark has a `pattern`, or else a `start` and an `end` in a longer text, in which this one stands at `offset`. */
+  function spansOf(text, marks, offset) {
     return marks.flatMap((mark) => {
+      if (!mark.pattern) return mark.end > offset && mark.start < offset + text.length ? [{ start: mark.start - offset, end: mark.end - offset, mark }] : [];
       const spans = [];
       for (const found of text.matchAll(mark.pattern)) {
         if (spans.push({ start: found.index, end: found.index + found[0].length, mark }) === MOST_MARKS) break;
@@ -70,8 +71,8 @@ const viewer = (() => {
   }
 
   /** Text with its marks. Past `[lines, characters]` it folds, but for the marked passages and their surroundings. */
-  function passage(text, marks = [], [lines, characters] = LONG) {
-    const spans = spansOf(text, marks), node = make("div", { className: "text" });
+  function passage(text, marks = [], [lines, characters] = LONG, offset = 0) {
+    const spans = spansOf(text, marks, offset), node = make("div", { className: "text" });
     const head = text.slice(0, characters).split("\n").slice(0, lines).join("\n").length;
     const open = [[0, head], ...spans.map((span) => [span.start - CONTEXT, span.end + CONTEXT]).sort((a, b) => a[0] - b[0]), [text.length, text.length]];
     // An edge must not part the halves of a character.
@@ -90,14 +91,15 @@ const viewer = (() => {
     return node;
   }
 
-  /** A transcript as `rendering.render` words it. `marks` come from `hit` and `quote`. */
-  function transcript(text, marks = []) {
-    const turns = blocks(text).map(({ kind, heading, agent, text }) =>
+  /** A transcript as `rendering.render` words it. `marks` come from `hit` and `quote`. `images` are `{at, node}`, each put under its block. */
+  function transcript(text, marks = [], images = []) {
+    const turns = blocks(text).map(({ kind, heading, agent, start, text }) =>
       make(
         "div",
         { className: `turn ${kind}${agent ? " delegated" : ""}` },
         heading && make("h4", {}, heading, agent && make("span", {}, ` · sub-agent ${agent}`)),
-        passage(text, [CUT, ...marks], ["message", "reasoning", "user"].includes(kind) ? LONG : SHORT),
+        passage(text, [CUT, ...marks], ["message", "reasoning", "user"].includes(kind) ? LONG : SHORT, start),
+        images.filter(({ at }) => at > start && at <= start + text.length).map(({ node }) => node),
       ),
     );
     return make("div", { className: "transcript" }, turns);
