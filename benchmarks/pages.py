@@ -25,8 +25,8 @@ EXAMPLE = Path(__file__).parents[1] / "transcripts"
 REPLY_CHARS = 1_000
 STUDIES = {
     "pairs": f"models = {json.dumps(str(EXAMPLE / 'models.csv'))}\n"
-    '[task]\nperiod = "2025-H1"\nitems = 20\n[run]\nprotocols = ["baseline", "pairwise"]\n',
-    "rubric": "[task]\nitems = 10\n[run]\nrepeats = 2\n[rubric.criteria.care]\nprompt = 'How careful?'\n"
+    '[task]\nperiod = "2025-H1"\nitems = 2\n[run]\nprotocols = ["baseline", "pairwise"]\ndesign = "complete"\n',
+    "rubric": "[task]\nitems = 10\n[rubric.criteria.care]\nprompt = 'How careful?'\n"
     "scale = [1, 10]\n[rubric.criteria.grounded]\nprompt = 'Is it grounded?'\n",
 }
 FILTERS = {
@@ -37,10 +37,11 @@ NEEDLE = "a needle"
 
 
 def seed_run(folder: Path, name: str) -> Path:
-    """A real run on the example corpus, with some failures."""
+    """A real run on the example corpus, with some failures and two judges who differ."""
     (folder / f"{name}.toml").write_text(
         f"[data]\ntranscripts = [{json.dumps(str(EXAMPLE / 'example.jsonl.gz'))}]\n{STUDIES[name]}"
         '[judges.main]\nprovider = "simulated"\nmodel = "sim:unreadable=0.1"\n'
+        '[judges.loose]\nprovider = "simulated"\nmodel = "sim:noise=2,first=2"\n'
     )
     return judge_engine.run(folder / f"{name}.toml", folder / f"{name}-seed").path
 
