@@ -1,8 +1,8 @@
-"""What `judge-engine run` does with long transcripts, a useless judge, kills, a pilot and a short budget.
+"""What `judge-engine run` does with hard judges and servers, kills, a pilot and a short budget.
 
     python benchmarks/endurance.py [CHECK ...] [--logs PATH ...]
 
-`--logs` adds transcripts of your own to the check of `plan`.
+`--logs` adds transcripts of your own to the check of `plan`. `outage` and `one_slot` each take over ten minutes.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -42,6 +43,39 @@ def only_reasoning(folder: Path) -> Iterator[str]:
         study.configure(server)
         study.run(code=1)
         yield f"stopped after {server.stats()['calls']} of {study.summary()['planned']:,} calls"
+
+
+def thinking(folder: Path) -> Iterator[str]:
+    with serving("--thinking-tokens=2500", "--latency-s=0.5") as server:
+        study = Study(folder, SPARSE, 2000)
+        study.configure(server, concurrency=None)
+        study.run()
+        wasted, summary = server.billed_usd("wasted") / server.billed_usd(), study.summary()
+    yield f"{summary['status']}, failed: {summary['failed']}, {wasted:.1%} of the bill wasted"
+
+
+def one_slot(folder: Path) -> Iterator[str]:
+    with serving("--slots=1", "--latency-s=12") as server:  # 64 calls at once would outlast the timeout.
+        study = Study(folder, SPARSE, 64)
+        study.configure(server, concurrency=None)
+        study.run()
+        yield f"{server.stats()['calls']} calls for {study.summary()['judged']} judgments"
+
+
+def outage(folder: Path) -> Iterator[str]:
+    def wait_out(kind: str, *options: str) -> str:
+        with serving("--latency-s=2", "--faults-after=300", "--outage-s=600", *options) as server:
+            study = Study(folder / kind, SPARSE, 1000)
+            study.configure(server, {"budget_usd": 20}, concurrency=None)
+            study.run()
+            stats, summary = server.stats(), study.summary()
+            booked = summary["total_cost_usd"] / server.billed_usd()
+        failed = stats["calls"] - stats["billed"]["calls"]
+        return f"{kind}: {summary['status']} after {failed} failed requests, ledger {booked:.3f} of the bill"
+
+    with ThreadPoolExecutor() as pool:
+        runs = pool.submit(wait_out, "502s"), pool.submit(wait_out, "resets", "--outage-resets")
+        yield from (run.result() for run in runs)
 
 
 def kills(folder: Path) -> Iterator[str]:
@@ -100,7 +134,8 @@ def _plan(study: Study) -> dict:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (long_transcripts, only_reasoning, pilot, budget, kills)}
+    every = long_transcripts, only_reasoning, thinking, pilot, budget, kills, one_slot, outage
+    checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
     parser.add_argument("--logs", type=Path, nargs="+", default=[])

@@ -53,8 +53,8 @@ class Server:
         with urlopen(f"{self.url}/stats") as response:
             return json.load(response)
 
-    def billed_usd(self) -> float:
-        billed = self.stats()["billed"]
+    def billed_usd(self, part: str = "billed") -> float:
+        billed = self.stats()[part]
         return sum(billed[kind] * rate for kind, rate in PRICE.items()) / 1e6
 
 
@@ -129,10 +129,11 @@ class Study:
     ) -> None:
         shape, transcripts = self.shape, str(logs.absolute() if logs else "logs.jsonl")
         usual = {"model": "sim", "base_url": server.url, "concurrency": IN_FLIGHT, "price": PRICE}
+        main = {"provider": shape.provider} | usual | judge
         tables = {
             "data": {"transcripts": [transcripts]} | ({"models": "models.csv"} if shape.predicts else {}),
             "task": {"items": self.items},
-            "judges": {"main": {"provider": shape.provider} | usual | judge},
+            "judges": {"main": {key: value for key, value in main.items() if value is not None}},
             **shape.tables,
             "run": shape.tables.get("run", {}) | (run or {}),
         }

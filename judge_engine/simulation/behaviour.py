@@ -30,14 +30,14 @@ class Behaviour:
     """The state behind those options. It is given them at each use, since a test may change them."""
 
     def __init__(self, options: BehaviourOptions) -> None:
-        self._random = Random(options.seed + 1)
+        self._random, self._latencies = Random(options.seed + 1), Random(options.seed + 2)
         self._outage_began: float | None = None
         self.slot: AbstractAsyncContextManager[object] = (
             asyncio.Semaphore(options.slots) if options.slots else nullcontext()
         )
 
     def latency_s(self, options: BehaviourOptions) -> float:
-        return options.latency_s * self._random.lognormvariate(0, options.latency_spread)
+        return options.latency_s * self._latencies.lognormvariate(0, options.latency_spread)
 
     def is_down(self, options: BehaviourOptions, billed_calls: int) -> bool:
         if not options.outage_s or billed_calls < options.faults_after:

@@ -63,6 +63,8 @@ async def _call(service: Service, wire: Wire, request: web.Request) -> web.Strea
     if service.options.limit_headers:
         for name, bucket in service.buckets.items():
             headers |= wire.limit_headers(name, bucket)
+    if status != 200:
+        return await _deliver(service, request, status, reply, headers, 0.0)
     async with service.behaviour.slot:  # As in a real queue, a caller who gives up does not free its turn.
         latency_s = service.behaviour.latency_s(service.options)
         return await _deliver(service, request, status, reply, headers, latency_s)
