@@ -2,7 +2,7 @@
 
     python benchmarks/endurance.py [CHECK ...] [--logs PATH ...]
 
-`--logs` adds transcripts of your own to the check of `plan`. `outage` and `one_slot` each take over ten minutes.
+`--logs` adds transcripts of your own to the check of `plan`. `outage` and `one_slot` are slow.
 """
 
 import argparse

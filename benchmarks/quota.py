@@ -95,7 +95,7 @@ def uneven(_peers: dict[str, str]) -> Iterator[str]:
     least_s = max(number / PER_SECOND + server.latency_s(options) for number in range(calls))
     sent_s = next(at for at, stats in seen if stats["billed"]["calls"] == calls)
     yield f"the run ended after {seen[-1][0]:.0f} s, {seen[-1][0] / least_s:.2f} times the server's limit"
-    yield f"the last of {calls:,} calls left after {sent_s:.0f} s, where the quota allows {calls / PER_SECOND:.0f} s"
+    yield f"the last of {calls:,} calls left after {sent_s:.0f} s; the quota allows {calls / PER_SECOND:.0f}"
     yield throttled(seen)
 
 

@@ -13,6 +13,7 @@ import logging
 from itertools import count, takewhile
 from typing import NamedTuple
 
+from judge_engine.engine.caps import Caps
 from judge_engine.engine.clock import Clock
 from judge_engine.engine.state import CallState
 from judge_engine.engine.waiting import FIRST_BACKOFF_S, LONGEST_BACKOFF_S, is_fault, is_throttle
@@ -41,8 +42,8 @@ class _Failure(NamedTuple):
 
 
 class Breaker:
-    def __init__(self, judge: str, clock: Clock) -> None:
-        self._judge, self._now = judge, clock.now
+    def __init__(self, judge: str, caps: Caps, clock: Clock) -> None:
+        self._judge, self._caps, self._now = judge, caps, clock.now
         self._sent = self._latest_success = 0
         self._failures: dict[int, _Failure] = {}
         self._rejections_allowed = _REJECTED_CALLS
@@ -93,7 +94,8 @@ class Breaker:
         """
         state.failed_at = state.failed_at or self._sent + 1
         unreached = error.kind == "connection" and not error.maybe_billed
-        telling = (is_fault(error) or error.kind == "bad_request") and state.failed_at > self._latest_success
+        rejected = error.kind == "bad_request" and not self._caps.may_be_blamed(state.cap, error)
+        telling = (is_fault(error) or rejected) and state.failed_at > self._latest_success
         witness = number if unreached else state.key if telling else None
         if early and not (telling or self.paused):  # Later requests have been answered already.
             self._refund_usd, instant_usd = self._refund_usd + instant_usd, 0.0

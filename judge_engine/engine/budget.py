@@ -1,4 +1,8 @@
-"""Money: reserve a call's worst case before it is sent, and settle when its cost is known."""
+"""Money: reserve a call's worst case before it is sent, and settle when its cost is known.
+
+A server that bills more than the worst case, as by ignoring the output cap, can pass the budget by what is
+in flight. `Ceiling` reserves more from then on.
+"""
 
 import secrets
 from dataclasses import dataclass

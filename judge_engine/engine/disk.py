@@ -1,4 +1,7 @@
-"""The embedded store: diskcaches in a folder, shared by the processes and the users of one machine."""
+"""The embedded store: diskcaches in a folder, shared by the processes and the users of one machine.
+
+The folder belongs on a local disk. A power cut can lose the replies that the system had not yet written out.
+"""
 
 import os
 import secrets
@@ -19,7 +22,7 @@ from judge_engine.engine.limiter import Limiter, LocalLimiter
 from judge_engine.engine.store import SharedLedger, UnavailableError, this_process
 from judge_engine.errors import InputError, JudgeEngineError
 
-_LOCKED_S, _LOCKED_AT_OPENING_S = 1, 60
+_LOCKED_S, _LOCKED_AT_OPENING_S = 3, 60
 _SETTINGS = diskcache.DEFAULT_SETTINGS | {
     "eviction_policy": "none",
     "cull_limit": 0,

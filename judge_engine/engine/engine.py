@@ -231,8 +231,8 @@ class Engine:
             self._experience[judge] = Experience(
                 pacer=Pacer(judge, self._limiters[quota], self._clock),
                 window=Window(judge.settings, self._clock),
-                breaker=Breaker(judge.name, self._clock),
                 caps=(caps := Caps(judge)),
+                breaker=Breaker(judge.name, caps, self._clock),
                 ceiling=Ceiling(judge),
                 health=Health(judge.settings.accepted_models),
                 replies=insistently(Replies, self._store.replies, judge, caps),

@@ -19,7 +19,7 @@ from judge_engine.engine.backends import is_address, open_store
 from judge_engine.engine.formats import FORMAT, check_format
 from judge_engine.engine.journal import read_record
 from judge_engine.engine.state import StoredReply, decode, encode, reply_key
-from judge_engine.engine.store import Store, pages
+from judge_engine.engine.store import Store, insistently, pages
 from judge_engine.errors import InputError, JudgeEngineError, suggest
 from judge_engine.io.files import replacing
 from judge_engine.providers.records import Stop
@@ -110,7 +110,7 @@ def import_cache(cache: Path | str, file: Path | str) -> int:
         for rows in pages(_rows(Path(file))):
             known = store.replies.get_many([row.key for row in rows])
             new = {row.key: encode(row.entry) for row in rows if not decode(known.get(row.key, b""))}
-            store.replies.put_many(new)
+            insistently(store.replies.put_many, new)
             added += len(new)
     return added
 
@@ -148,7 +148,7 @@ def prune_cache(
         for keys in pages(chosen):
             count += len(keys)
             if not dry_run:
-                store.replies.delete_many(keys)
+                insistently(store.replies.delete_many, keys)
     return count
 
 

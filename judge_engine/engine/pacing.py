@@ -1,4 +1,8 @@
-"""When a judge's next request may go: its limits, what a call will take from them, and what 429s teach."""
+"""When a judge's next request may go: its limits, what a call will take from them, and what 429s teach.
+
+A limit is the lower of the judge's setting and the provider's headers. Tokens are predicted from recent
+replies, and corrected on each one.
+"""
 
 from math import inf
 

@@ -164,7 +164,7 @@ class Scheduler:
     ) -> float:
         """Choose the call's cap, reserve its worst case and return that. Wait while money may come free."""
         round_, budget, lowered = self.round, self.round.budget, None
-        if not state.sent and self.forecast.estimate.cost_usd != 0:
+        if not state.sent and self.forecast.estimate.cost_usd:
             self._check_spending()
         while not self.halted:
             state.cap = lowered or self.caps.choose(state)

@@ -104,18 +104,24 @@ class Window:
         size = max(ceil(rate * wait_s), 3 * self._slots, 2)
         self._size = size if usable else min(size, self._size)
         self._ceiling += self._relief
+        if self._relief == _RELIEF["timeout"] and latency_s < self._timeout_s / 6:
+            self._ceiling = max(self._ceiling, 2 * flight.in_flight)
 
     def failed(self, flight: Flight, error: ProviderError) -> None:
         """Keep under the number in flight that a server turned away, or could not get through in time."""
         if error.kind == "overloaded":
             self._refusals = self._refusals + 1 if flight.number == self._last_refused + 1 else 1
-            self._last_refused, ceiling = flight.number, float(flight.in_flight - 1)
-            if self._refusals < _REFUSALS:
-                return
-        elif error.kind == "timeout" and (passed := self._replies - flight.replies) < flight.in_flight:
-            ceiling, self._slots = passed * 2 / 3, 0
-        else:
-            return  # A call that hung while a whole window passed it was in no queue.
+            self._last_refused = flight.number
+            if self._refusals >= _REFUSALS:
+                self._keep_under(flight.in_flight - 1, error)
+        elif error.kind == "timeout":
+            waited_s, passed = self._now() - flight.sent_at, self._replies - flight.replies
+            # A call that hung while a whole window passed it was in no queue.
+            if waited_s > self._timeout_s / 2 and passed < flight.in_flight:
+                self._slots = 0
+                self._keep_under(passed * 2 / 3, error)
+
+    def _keep_under(self, ceiling: float, error: ProviderError) -> None:
         self._ceiling, self._relief = max(1, min(self._ceiling, ceiling)), _RELIEF[error.kind]
 
 

@@ -165,3 +165,10 @@ async def test_calls_that_were_cut_off_are_priced_as_long_ones(cache):
     with Engine(cache) as engine:
         estimate = engine.estimate(judge(Thinker(tokens)), asks(12))
     assert (estimate.asked_again, estimate.output_tokens) == ({"cut_off": 8}, 8 * 8192)
+
+
+async def test_many_rejections_of_the_cap_at_once_do_not_stop_the_judge(cache):
+    main = judge(
+        Thinker(lambda number: 50, server_limit=8192, latency=5), concurrency=100, requests_per_minute=1e6
+    )
+    assert len((await run(cache, main, asks(150))).verdicts) == 150

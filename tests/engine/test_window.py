@@ -104,3 +104,14 @@ async def test_a_useless_judge_gets_no_wider_window(cache):
 async def test_a_set_concurrency_is_kept_to(cache):
     await run(cache, judge(provider := Scripted(latency=10), concurrency=20), asks(200))
     assert provider.peak == 20
+
+
+async def test_a_few_calls_that_hang_together_do_not_keep_the_window_shut(cache):
+    async def script(name):
+        if len(provider.sent) <= 2:
+            await anyio.sleep(150)
+            raise error(kind="timeout", maybe_billed=True)
+
+    provider, start = Scripted(script, latency=10), now()
+    await run(cache, judge(provider, timeout_s=150), asks(300))
+    assert now() - start < 300

@@ -121,3 +121,15 @@ def test_the_terminal_and_the_summary_say_what_is_estimated(lab, cli):
 )
 def test_a_thinking_model_is_known_by_its_name_or_settings(settings, expected):
     assert thinks(JudgeSettings(provider="openai", **settings)) is expected
+
+
+def test_a_folder_of_the_first_release_resumes_under_another_cap(lab, monkeypatch):
+    def with_the_cap(settings, url, cap=None):
+        return f'{{"max_output_tokens":9000,"model":"sim","provider":"openai","url":"{url}"}}'
+
+    with serving() as server:
+        with monkeypatch.context() as patch:
+            patch.setattr("judge_engine.providers.hosted.identity", with_the_cap)
+            judged(lab, server, max_output_tokens=9000)
+        assert judge_engine.plan(lab.study(hosted(server), run=PAIRS)).calls == 60
+        assert [judged(lab, server, out).cached for out in ("out", "new")] == [60, 60]

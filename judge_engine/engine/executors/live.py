@@ -36,7 +36,7 @@ class LiveExecutor:
         self._pacer, self._window, self._breaker = scheduler.pacer, scheduler.window, scheduler.breaker
         self._now = scheduler.clock.now
         self._writer = _Writer(scheduler.round.store.replies)
-        # Every call passes this lock and the writer's event, and anyio's own cost several times more.
+        # Every call has a task, and passes this lock and the writer's event. anyio's cost several times more.
         self._gate = asyncio.Lock()
         self._room = Bell()
 
@@ -48,10 +48,10 @@ class LiveExecutor:
             return
         await scheduler.connect()
         try:
-            async with anyio.create_task_group() as calls:
+            async with asyncio.TaskGroup() as calls:
                 with scheduler.guarded():
                     while state is not None:
-                        calls.start_soon(self._pursue, state, await self._admit(state))
+                        calls.create_task(self._pursue(state, await self._admit(state)))
                         state = await self._queue.next()
         finally:
             self._writer.salvage()
