@@ -29,16 +29,17 @@ _SECOND_THOUGHT = re.compile(
     r"(?:[ ,.:!–—-]|\b(?:it'?s|it is|is|i'd|i|think|say|meant?|choose|pick|prefer|go with|give it"
     r"|rather|maybe|perhaps|actually|an?(?= \d))\b)*+"
 )
-_BEFORE_SECOND_THOUGHT = re.compile(_OPENS_CLAUSE + r"(?:(?:it|this|that|i am|i'm|i) )?\Z")
+_BEFORE_SECOND_THOUGHT = re.compile(_OPENS_CLAUSE + r"(?:(?:it|this|that|i am|i'm|i|later|now|then) )?\Z")
 _PRAISE = re.compile(r" (?:instead|wins|is (?:\w+ly )?(?:the )?(?:better|best|right|fairer|more \w+))$")
 _WITHDRAWN = re.compile(
     _OPENS_CLAUSE + r"(?:(?:scratch|strike|ignore|disregard) (?:that|the above|my \w+)(?! \w)|correction:"
     r"|(?:no,? )?wait(?:[,.!]| no\b| -)|(?:actually|wait),? no(?! \w)|on second thoughts?\b"
-    r"|retracted|withdrawn|let me (?:reconsider|re-?evaluate|re-?think|revise))"
+    r"|retracted|withdrawn|changed my mind"
+    r"|let me (?:reconsider|re-?evaluate|re-?think|revise))"
     r"|\bi (?:(?:must|need to|have to|want to) )?(?:retract|withdraw|take (?:that|it|this) back|changed? my)"
 )
 
-_UNABLE = r"(?:unable to|not able to|can ?not|can't|could ?not|couldn't|won't|will not|(?:decline|refuse) to)"
+_UNABLE = r"(?:(?:un|not )able to|can ?not|could ?not|(?:can|couldn|won)'t|will not|(?:declin|refus)\w+ to)"
 _JUDGING = r"(?:\w+ly )?(?:evaluate|assess|judge|score|rate|grade|rank|compare|decide|choose|determine)"
 _NO_JUDGMENT = re.compile(
     _OPENS_CLAUSE + rf"(?:(?:(?:i|we)(?: am|'m| was| are)? )?(?:{_UNABLE}|impossible to|not possible to) "
@@ -47,6 +48,7 @@ _NO_JUDGMENT = re.compile(
     r"|(?:n/a|not applicable|not (?:evaluated|assessed|rated|scored)|(?:by )?default(?: \w+)?"
     r"|(?:(?:chosen|picked) )?(?:at random|random(?:ly)?|arbitrar\w+)(?: choice| pick)?"
     r"|(?:(?:this is|just|only|as) )*(?:a )?placeholder(?: score| value| only)?)(?! ?\w)"
+    r"|(?:insufficient|not enough) information(?! ?\w)"
     r"|no transcripts? (?:was |were )?(?:provided|given|shown))"
     r"|\b(?:can ?not|can't|could not) be (?:evaluated|assessed|judged|scored|rated|graded)\b"
     r"|\b(?:insufficient|not enough) \w+ to " + _JUDGING
@@ -59,18 +61,24 @@ _DECLINES = re.compile(
 
 _TIE = re.compile(
     r"(?P<denied>\b(?:not|no|near|nearly|almost|the)(?: a)?[ -])?"
-    r"\b(?:tie|tied|draw|toss-?up|coin (?:flip|toss))(?=$|[,;.)]| with| between| for)"
+    r"\b(?:tie|tied|draw|toss-?up|coin (?:flip|toss)|too close to call|no preference|[a-z] ?= ?[a-z])"
+    r"(?=$|[,;.)]| with| between| for)"
     # These are a tie only as the whole remark. Beside another clause they are part of the reasons.
     r"|^[\w' ]*(?<!not )(?<!nearly )(?<!almost )\b(?:equal|equally \w+|identical|no (?:real )?difference)\W*$"
 )
 _CONCESSION = re.compile(r"\b(?:but|though|although|however|otherwise|except|yet)\b")
 _SCALE = re.compile(
-    rf"^(?:(?:out )?of|/|max(?:imum)?(?: of| is|:)?) ?(?P<top>{_NUMBER})(?! (?!points|stars|possible)[a-z])"
+    rf"^(?:(?:points? |stars? )?(?:out )?of|/|max(?:imum)?(?: of| is|:)?) ?(?:a (?:possible|maximum of) )?"
+    rf"(?P<high>{_NUMBER})(?! (?!points|stars|possible)[a-z])"
     rf"|(?P<points>{_NUMBER})[- ](?:point|star) scale"
-    rf"|scale (?:of |from |is )?(?:(?P<low>-?{_NUMBER}) ?(?:to|-|–) ?)?(?P<high>{_NUMBER})"
-    rf"|(?P<low2>{_NUMBER})[ -]?(?:to|-|–)[ -]?(?P<high2>{_NUMBER}) scale"
-    rf"|^(?:points? |stars? )(?:out )?of (?P<top2>{_NUMBER})|^(?P<other>stars?|percent|%)(?! ?\w)"
+    rf"|scale (?:of |from |is )?(?:(?P<low>-?{_NUMBER}) ?(?:to|-|–) ?)?(?P<high2>{_NUMBER})"
+    rf"|(?:^|(?<=a )|(?<=the ))(?P<low2>[01])[ -]?(?:to|-|–)[ -]?(?P<high3>{_NUMBER})(?= scale|\W*$)"
+    rf"|(?P<high4>{_NUMBER}) (?:being|is|=) (?:the )?(?:best|highest|max)"
+    rf"|(?P<score>{_NUMBER}) ?(?:/|out of) ?(?P<high5>{_NUMBER})\W*$"
+    r"|^(?:stars?|percent|%)(?! ?\w)"
 )
+_SPELLED = {"three": "3", "four": "4", "five": "5", "six": "6", "seven": "7", "ten": "10", "a hundred": "100"}
+_SPELLED_NUMBER = re.compile(rf"\b(?:{'|'.join(_SPELLED)})\b")
 
 
 def splits(line: str) -> Iterator[tuple[str, str]]:
@@ -113,14 +121,14 @@ def calls_it_a_tie(remark: str) -> bool:
     return not (_CONCESSION.search(remark, found.end()) or "otherwise" in remark)
 
 
-def names_another_scale(remark: str, low: float, high: float) -> bool:
-    if not (found := _SCALE.search(remark)):
+def names_another_scale(remark: str, score: object, low: float, high: float) -> bool:
+    if not (found := _SCALE.search(_SPELLED_NUMBER.sub(lambda word: _SPELLED[word[0]], remark))):
         return False
-    told = {name.rstrip("2"): value for name, value in found.groupdict().items() if value}
+    told = {name.rstrip("2345"): float(value) for name, value in found.groupdict().items() if value}
     if "points" in told:
-        return float(told["points"]) not in (high, high - low + 1)
-    top = told.get("top") or told.get("high")
-    return top is None or float(top) != high or float(told.get("low", low)) != low
+        return told["points"] not in (high, high - low + 1)
+    # A fraction with another numerator is about something else, such as the tests that passed.
+    return told.get("score", score) == score and (told.get("low", low), told.get("high")) != (low, high)
 
 
 def _names_another(words: str, differs: Callable[[str], bool | None]) -> bool:

@@ -10,10 +10,11 @@ import msgspec
 from judge_engine.transcripts.reasoning import MARKUPS, separate
 
 _OTHER_SPELLING = re.compile(
-    r"<(/?)\|?(?:think(?:ing)?|thoughts?|reasoning|reflection|scratch_?pad|inner_monologue)\|?"
-    r"(?: \w+=[^<>]{0,80})?>",
+    r"<(/?)\|?(?:think(?:ing)?|thoughts|reasoning|reflection|scratch_?pad|analysis"
+    r"|inner_monologue|(?:chain_of_)?thought(?:_process)?)\|?(?: \w+=[^<>]{0,80})?>",
     re.IGNORECASE,
 )
+_FENCED_REASONING = re.compile(r"^```(?:think(?:ing)?|thoughts?|reasoning)\b.*?(?:^```|\Z)", re.M | re.S)
 _TAGS = [markup for markup in MARKUPS if not markup.opening[0].isalpha()]
 _CLOSING = re.compile("|".join(re.escape(markup.closing) for markup in _TAGS))
 _OPENING_A_BLOCK = re.compile(f"(?:{'|'.join(re.escape(markup.opening) for markup in _TAGS)})[ \r]*\n")
@@ -48,6 +49,8 @@ def answer_part(reply: str) -> str:
     """The reply without its reasoning. A draft in reasoning that never closes is no verdict."""
     if "<" in reply:
         reply = _OTHER_SPELLING.sub(r"<\1think>", reply)
+    if "```" in reply:
+        reply = _FENCED_REASONING.sub("", reply)
     answer = separate(reply).answer
     if "<" in answer or "THINK]" in answer or "◁" in answer:
         # In a transcript a tag in mid-line is only text. Here, to be safe, it counts.

@@ -271,7 +271,7 @@ def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
 
     # Anthropic's structured output refuses `minimum` and `maximum`, so the range is given in words.
     form = f"<a number from {low:g} to {high:g}>"
-    read = _parser(parse, lambda _, remark: remarks.names_another_scale(remark, low, high))
+    read = _parser(parse, lambda score, remark: remarks.names_another_scale(remark, score[0], low, high))
     return _Field(marker, names, form, {"type": "number", "description": form}, read)
 
 
