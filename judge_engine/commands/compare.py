@@ -43,6 +43,11 @@ def compare(
     for model in (new, old):
         if model not in run.manifest.models:
             raise InputError(f"{run.path} has no model {model!r}. {suggest(model, run.manifest.models)}")
+        if not any(model in (*task["references"], *task["targets"]) for task in run.manifest.tasks):
+            raise JudgeEngineError(
+                f"{model!r} is in the logs, but took no part in {run.path}. Check [task] targets, and the "
+                "run's notes."
+            )
 
     with one_thread():
         found = compare_models(run, new, old, margin, directions)

@@ -70,6 +70,13 @@ def test_a_checkpoint_that_left_no_log_of_some_items_fails_the_gate(lab):
     assert [(check.name, check.lost) for check in found.checks if check.worse] == [("missing", 10)]
 
 
+def test_a_model_that_the_study_left_out_is_not_taken_for_one_that_crashed(lab):
+    lab.data([attempt(model, item) for model in "abc" for item in range(12)])
+    finished = run(lab.study(task={"targets": ["a", "b"]}), out=lab / "run")
+    with pytest.raises(judge_engine.JudgeEngineError, match="'c' is in the logs, but took no part"):
+        compare(finished, "c", "a")
+
+
 def test_portfolio_predictions_are_compared_on_the_judges_own_estimates(lab, planted):
     known = dict(list(planted.capability.items())[:8])
     table = pl.DataFrame({"model": list(known), "capability": list(known.values())})
