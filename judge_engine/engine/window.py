@@ -4,7 +4,7 @@ A slow provider needs hundreds, and a server with one slot would let them time o
 starts small, and takes the larger of two sizes that the replies show to be safe:
 
 - By Little's law, n calls in flight at a server that gives r replies a second take n / r seconds each. So
-  r·t is safe for an acceptable wait t: a few times the quickest reply, and well short of the timeout. While
+  r·t is safe for an acceptable wait t: a multiple of the quickest reply, and well short of the timeout. While
   the server has room, this multiplies the window in each round trip. Once it is full, r stops rising.
 - A reply that overtakes m earlier calls shows that the server works on more than m at once. This measures a
   server whose replies vary so much in length that the quickest says little.
@@ -23,9 +23,10 @@ MOST_IN_FLIGHT = 1000
 _FIRST_SIZE = 8
 _SLOW_REPLY_S = 75.0
 """The first calls fit within the timeout even if they are served in turn, and each takes this long."""
-_GAIN, _GAIN_UNDER_A_LIMIT = 4, 16
+_GAIN = 16
+"""The most calls in flight for each one that the server is known to work on."""
 _SHORTEST_WAIT_S = 0.05
-_REORDERING_S = 0.05
+_REORDERING_S = 0.1
 """Calls that are sent closer together than this may reach the server in another order."""
 _OPENING_S = 1.0
 _FIRST_RISE_S, _QUICKEST_RISE_S = 0.25, 0.004
@@ -87,7 +88,7 @@ class Window:
         """The calls in flight that were sent more than so long before this one."""
         return bisect_left(self._sent_at, flight.sent_at - seconds)
 
-    def replied(self, flight: Flight, latency_s: float, *, usable: bool, limited: bool) -> None:
+    def replied(self, flight: Flight, latency_s: float, *, usable: bool) -> None:
         """Only a usable reply widens the window, so that a useless judge is stopped after few calls."""
         self._replies += 1
         self.quickest_s = min(self.quickest_s, latency_s)
@@ -96,12 +97,10 @@ class Window:
         self._typical_s += (latency_s - self._typical_s) / min(self._replies, 20)
         # A server that shares its time among all its calls lets them overtake, but slows down.
         if usable and self._typical_s < self._timeout_s / 2:
-            overtaken = self.earlier(flight, max(_REORDERING_S, latency_s / 10))
-            self._slots = max(self._slots, overtaken)
-        wait_s = max(_SHORTEST_WAIT_S, self.quickest_s * (_GAIN_UNDER_A_LIMIT if limited else _GAIN))
-        wait_s = min(wait_s, max(self._timeout_s / 3, 1.5 * self.quickest_s))
+            self._slots = max(self._slots, self.earlier(flight, _REORDERING_S))
         rate = (self._replies - flight.replies) / max(latency_s, 1e-3)
-        size = max(ceil(rate * wait_s), 3 * self._slots, 2)
+        by_rate = rate * max(_SHORTEST_WAIT_S, self.quickest_s * self._gain(self.quickest_s, least=1.5))
+        size = ceil(max(by_rate, self._slots * self._gain(self._typical_s, least=3), 2))
         self._size = size if usable else min(size, self._size)
         self._ceiling += self._relief
         if self._relief == _RELIEF["timeout"] and latency_s < self._timeout_s / 6:
@@ -120,6 +119,10 @@ class Window:
             if waited_s > self._timeout_s / 2 and passed < flight.in_flight:
                 self._slots = 0
                 self._keep_under(passed * 2 / 3, error)
+
+    def _gain(self, reply_s: float, least: float) -> float:
+        """How many replies this long may wait in one line. `least` lets the window grow even so."""
+        return max(least, min(_GAIN, self._timeout_s / 3 / max(reply_s, 1e-3)))
 
     def _keep_under(self, ceiling: float, error: ProviderError) -> None:
         self._ceiling, self._relief = max(1, min(self._ceiling, ceiling)), _RELIEF[error.kind]

@@ -116,8 +116,7 @@ class LiveExecutor:
             scheduler.receive(state, stored)
             if paused and not self._breaker.paused:
                 self._window.restart()
-            usable = state.verdict is not None
-            self._window.replied(flight, latency_s, usable=usable, limited=self._pacer.limited)
+            self._window.replied(flight, latency_s, usable=state.verdict is not None)
         except ProviderError as error:
             if await scheduler.try_another_cap(state, error):
                 return
