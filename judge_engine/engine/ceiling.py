@@ -46,13 +46,14 @@ class Ceiling:
     def lost_usd(self, state: CallState) -> float:
         """What to count for a call whose connection broke.
 
-        An outage breaks hundreds at once, and their worst cases would swallow the budget. So once replies
-        are known, each counts with the densest prompt seen and twice the longest recent reply.
+        An outage breaks hundreds at once, and their worst cases would swallow the budget. So each counts
+        with the densest prompt seen and twice the longest recent reply, and with more while few are known.
         """
-        if len(self._outputs) < FEWEST_REPLIES or self._has_guessed_usage:
+        if not (known := len(self._outputs)) or self._has_guessed_usage:
             return self.usd(state, state.cap)
-        size = ceil(state.call.size * min(1.0, self._tokens_per_byte))
-        return self._worst(size, min(state.cap, 2 * max(self._outputs)), state.shared is not None)
+        size = ceil(state.call.size * min(1.0, self._tokens_per_byte * (1 + 1 / known)))
+        output = ceil(max(self._outputs) * (2 + FEWEST_REPLIES / known))
+        return self._worst(size, min(state.cap, output), state.shared is not None)
 
     def affordable_cap(self, state: CallState, usd: float) -> int | None:
         """The highest cap that costs less than `usd`, if even a long reply would fit in it.

@@ -100,7 +100,7 @@ class Window:
             self._slots = max(self._slots, self.earlier(flight, _REORDERING_S))
         rate = (self._replies - flight.replies) / max(latency_s, 1e-3)
         by_rate = rate * max(_SHORTEST_WAIT_S, self.quickest_s * self._gain(self.quickest_s, least=1.5))
-        size = ceil(max(by_rate, self._slots * self._gain(self._typical_s, least=3), 2))
+        size = ceil(max(by_rate, self._slots * self._gain(self._typical_s, least=2), 2))
         self._size = size if usable else min(size, self._size)
         self._ceiling += self._relief
         if self._relief == _RELIEF["timeout"] and latency_s < self._timeout_s / 6:
