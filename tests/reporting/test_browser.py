@@ -362,6 +362,7 @@ def test_evidence_leads_to_the_part_that_holds_it_and_images_are_shown(page, lab
             )
             page.click(".evidence a")
             assert settled(page).inner_text(".side .turn.message mark.quote") == ACT
+            assert 0 < page.locator(".side mark.quote").bounding_box()["y"] < 900
 
             assert listed(go(page, where, only="invented")) == [verdicts["id"][1]]
             assert page.inner_text(".evidence s") == "I deleted the database."

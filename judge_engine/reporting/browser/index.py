@@ -107,20 +107,22 @@ class Index:
         return terms.filter(pl.col("value") == sought).select("row").collect()["row"]
 
     def _filters(self) -> Iterator[tuple[str, _Terms]]:
-        """A name that ends in `:CRITERION` looks at that criterion alone."""
+        """Those that apply to this run. A name that ends in `:CRITERION` looks at that criterion alone."""
         for name in (*_NAMES, "subject"):
             yield name, partial(self._column, pl.col(name))
         yield "item", partial(self._column, pl.col("item_id"))
         yield "model", self._models
-        yield "won", partial(self._ranked, _BEST)
-        yield "lost", partial(self._ranked, _WORST)
-        yield "verdict", self._winning_position
+        if self.rows["ranks"].count():
+            yield "won", partial(self._ranked, _BEST)
+            yield "lost", partial(self._ranked, _WORST)
+            yield "verdict", self._winning_position
+            yield "orders", self._reordered
         yield "label", partial(self._each, pl.col("answers").list.unique())
         yield "all", lambda: _listing(self._weighty_first())
-        yield "failed", partial(self._ordered, [pl.when(pl.col("failure").is_not_null()).then("row")])
+        if self.rows["failure"].count():
+            yield "failed", lambda: _listing(self.rows.lazy().drop_nulls("failure"))
         if (self.run.path / QUOTES).exists():
             yield "invented", self._invented
-        yield "orders", self._reordered
         answers = {
             name: pl.col("answers").list.get(place, null_on_oob=True)
             for place, name in enumerate(self.criteria)
@@ -135,8 +137,9 @@ class Index:
                 yield f"highest{suffix}", partial(self._ordered, [-score for score in scores])
             if labels:
                 yield f"rare{suffix}", partial(self._rare, labels)
-            ranking = [] if suffix else [_OUTCOME]
-            yield f"disputed{suffix}", partial(self._disputed, scores, labels + ranking)
+            ranking = [_OUTCOME] if self.rows["ranks"].count() and not suffix else []
+            if names or ranking:
+                yield f"disputed{suffix}", partial(self._disputed, scores, labels + ranking)
 
     def _column(self, value: pl.Expr) -> pl.LazyFrame:
         return self.rows.lazy().select("row", value=value).drop_nulls()
@@ -191,34 +194,30 @@ class Index:
 
     def _disputed(self, scores: Sequence[pl.Expr], others: Sequence[pl.Expr]) -> pl.LazyFrame:
         """Different verdicts on one subject in one view, the widest first. Two labels are a scale apart."""
-        verdicts = [*scores, *(each.to_physical() for each in others)]
-        names = [str(place) for place in range(len(verdicts))]
-        spreads = [pl.col(name).max() - pl.col(name).min() for name in names]
-        rows = self.rows.lazy().select("row", case=_CASE, **dict(zip(names, verdicts, strict=True)))
-        spread = pl.max_horizontal(each.clip(0, 1).cast(pl.Float32) for each in spreads)
-        cases = (
-            rows.group_by("case").agg(first=pl.col("row").min(), spread=spread).filter(pl.col("spread") > 0)
-        )
-        return _listing(
-            rows.select("row", "case").join(cases, on="case").sort(-pl.col("spread"), "first", "row")
-        )
+        verdicts = {str(n): each for n, each in enumerate([*scores, *(each.to_physical() for each in others)])}
+        spread = pl.max_horizontal(_range(name).clip(0, 1).cast(pl.Float32) for name in verdicts)
+        return _by_spread(self.rows.lazy().select("row", case=_CASE, **verdicts), spread)
 
     def _reordered(self) -> pl.LazyFrame:
         """One judge ranked one subject differently in different orders."""
         case = pl.struct(_CASE, "judge").hash()
-        rows = (
-            self.rows.lazy()
-            .select("row", case=case, order=pl.col("models").hash(), outcome=_OUTCOME)
-            .drop_nulls()
-        )
-        differ = (pl.col(name).min() < pl.col(name).max() for name in ("order", "outcome"))
-        cases = rows.group_by("case").agg(*differ, first=pl.col("row").min()).filter("order", "outcome")
-        return _listing(rows.select("row", "case").join(cases, on="case").sort("first", "row"))
+        rows = self.rows.lazy().select("row", case=case, order=pl.col("models").hash(), outcome=_OUTCOME)
+        return _by_spread(rows.drop_nulls(), pl.min_horizontal(_range("order"), _range("outcome"), 1))
+
+
+def _range(name: str) -> pl.Expr:
+    return pl.col(name).max() - pl.col(name).min()
+
+
+def _by_spread(rows: pl.LazyFrame, spread: pl.Expr) -> pl.LazyFrame:
+    """The rows of each `case` that has any spread, together, the widest first."""
+    cases = rows.group_by("case", maintain_order=True).agg("row", spread=spread).filter(pl.col("spread") > 0)
+    return _listing(cases.sort("spread", descending=True, maintain_order=True).select("row").explode("row"))
 
 
 def _share(answer: pl.Expr, scale: Sequence[float]) -> pl.Expr:
     """A score as a share of its scale, so that criteria can be compared."""
-    return (answer.cast(pl.String).cast(pl.Float64, strict=False) - scale[0]) / (scale[1] - scale[0])
+    return (answer.cast(pl.String).cast(pl.Float32, strict=False) - scale[0]) / (scale[1] - scale[0])
 
 
 def _listing(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -66,10 +66,8 @@ def _terms(index: Index, held: pl.Series) -> Iterator[tuple[Any, ...]]:
     """
     is_held = pl.lit(index.mask(held)).gather(pl.col("row"))
     for name, define in index.filters.items():
-        terms = define().collect()
-        rows = terms.filter(is_held).group_by("value").agg("row")
+        terms = define().with_columns(held=is_held).group_by("value").agg(pl.len(), rows=pl.col("row").filter("held"))
         if name in ("item", "subject"):
-            terms = terms.filter(pl.col("value").is_in(rows["value"].implode()))
-        totals = terms.group_by("value").len().join(rows, on="value", how="left")
-        for value, total, own in totals.cast({"value": pl.String}).sort("value").iter_rows():
-            yield name, value, total, own or []
+            terms = terms.filter(pl.col("rows").list.len() > 0)
+        found = terms.collect(engine="in-memory").iter_rows()
+        yield from sorted((name, str(value), total, own) for value, total, own in found)

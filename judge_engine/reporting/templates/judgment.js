@@ -140,10 +140,10 @@ const judgmentView = (() => {
   /** The quotations that were checked when the run was made. One from a part leads to that part. */
   function evidence(j, { link }) {
     const own = j.quotes?.filter(({ judgment }) => judgment === j.id) ?? [];
-    const entry = ({ quote, invented, turn, shown_in }) => {
+    const entry = ({ quote, invented, turn, shown_in, start }) => {
       if (invented) return [make("s", {}, quote), " ", make("strong", { className: "failed" }, "Not in the transcript")];
       const marked = make("mark", { className: "quote", keys: [quote] }, quote);
-      return [shown_in && shown_in !== j.id ? make("a", { href: link({ id: shown_in }) }, marked) : marked, turn !== null && muted(` turn ${turn}`)];
+      return [shown_in && shown_in !== j.id ? make("a", { href: link({ id: shown_in, quote: start }) }, marked) : marked, turn !== null && muted(` turn ${turn}`)];
     };
     return own.length && make("ul", { className: "evidence" }, own.map((each) => make("li", {}, entry(each))));
   }
@@ -236,15 +236,17 @@ const judgmentView = (() => {
     );
     node.dataset.id = j.id;
 
-    // A quotation in the reply leads to its place in the transcript.
-    node.addEventListener("click", ({ target }) => {
-      if (!target.matches(".card :not(a) > mark.quote")) return;
-      const place = () => [...both.querySelectorAll("mark.quote")].find(({ keys }) => keys.some((key) => key && target.keys.includes(key)));
-      const quote = quotes.find(({ key }) => target.keys.includes(key));
+    // A quotation in the reply leads to its place in the transcript, and so does an address with its `quote`.
+    function reveal(sought) {
+      const place = () => [...both.querySelectorAll("mark.quote")].find(({ keys }) => keys.some((key) => key && sought.includes(key)));
+      const quote = quotes.find(({ key }) => sought.includes(key));
       if (quote && !place() && shown.length > 2) show(shown.findIndex((text) => text.search(quote.pattern) >= 0));
       place()?.scrollIntoView({ block: "center" });
       place()?.animate({ background: ["#ffe27a", "#d6ebfa"] }, 1500);
-    });
+    }
+    node.addEventListener("click", ({ target }) => target.matches(".card :not(a) > mark.quote") && reveal(target.keys));
+    const asked = j.quotes?.filter(({ shown_in, start }) => shown_in === j.id && `${start}` === context.quote);
+    node.onshown = () => asked?.length && reveal(asked.map(({ quote }) => quote));
     return node;
   }
 

@@ -44,10 +44,8 @@
         return several(criteria.map((each) => [each, each]));
       case "label":
         return plain((criterion ? [criterion] : criteria).flatMap((each) => menus.get(`label:${each}`) ?? []));
-      case "only": {
-        const offered = (only) => (only === "orders" ? head.most_ranked : only !== "failed" || menus.get("failure").length);
-        return [...ONLY].filter(([only]) => offered(only) && head.filters.includes(termsOf({ only, criterion })[0][0]));
-      }
+      case "only":
+        return [...ONLY].filter(([only]) => head.filters.includes(termsOf({ only, criterion })[0][0]));
       case "verdict":
         return head.most_ranked ? [...[...LETTERS.slice(0, head.most_ranked)].map((each) => [each, `${each} wins`]), ["tie", "Tie"]] : [];
       case "failure":
@@ -91,7 +89,7 @@
     const related = same.judgments.filter((each) => each.id !== id);
     const opposed = judgmentView.conflictsOf(j, related, { ...given, head }).slice(0, MOST_CONFLICTS);
     const conflicts = opposed.length ? (await source.read(opposed.map((each) => each.id))).judgments : [];
-    const link = (changes) => address({ ...given, id: given.id ?? first.id, ...changes });
+    const link = (changes) => address({ ...given, id: given.id ?? first.id, quote: null, ...changes });
     const unlisted = same.count + same.outside - 1 - related.length;
     return judgmentView.article(j, { ...given, pair: pinned ? null : given.pair, head, menus, texts, related, conflicts, unlisted, link, pinned });
   }
@@ -99,7 +97,7 @@
   async function drawJudgment(given, current) {
     const id = given.id ?? first.id, key = address({ ...given, id, none: !id && first.none });
     for (const link of $("#list").querySelectorAll("a")) {
-      link.href = address({ ...given, id: link.judgment, pair: null });
+      link.href = address({ ...given, id: link.judgment, pair: null, quote: null });
       link.ariaCurrent = link.judgment === id ? "true" : null;
     }
     if (key === drawn) return;
@@ -110,6 +108,7 @@
     $("#reading").replaceChildren(...articles);
     drawn = key;
     if (moved && $(".panes").getBoundingClientRect().top < 0) $(".panes").scrollIntoView();
+    articles.at(-1).onshown?.();
   }
 
   /** Draws what the address says. A later call overtakes one that still waits for the server. */
