@@ -194,7 +194,9 @@ class Index:
 
     def _disputed(self, scores: Sequence[pl.Expr], others: Sequence[pl.Expr]) -> pl.LazyFrame:
         """Different verdicts on one subject in one view, the widest first. Two labels are a scale apart."""
-        verdicts = {str(n): each for n, each in enumerate([*scores, *(each.to_physical() for each in others)])}
+        verdicts = {
+            str(n): each for n, each in enumerate([*scores, *(each.to_physical() for each in others)])
+        }
         spread = pl.max_horizontal(_range(name).clip(0, 1).cast(pl.Float32) for name in verdicts)
         return _by_spread(self.rows.lazy().select("row", case=_CASE, **verdicts), spread)
 

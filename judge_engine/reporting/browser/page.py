@@ -39,7 +39,14 @@ def _settings(index: Index, source: str, held: int) -> dict[str, Any]:
     return {
         "title": "Judgments (sensitive)",
         "styles": ["transcript.css", "judgments.css"],
-        "scripts": ["transcript.js", "judgment-texts.js", "judgment.js", source, "judgments.js"],
+        "scripts": [
+            "transcript.js",
+            "judgment-brief.js",
+            "judgment-texts.js",
+            "judgment.js",
+            source,
+            "judgments.js",
+        ],
         "held": held,
         "total": index.rows.height,
         "simulated": [name for name, judge in index.run.manifest.judges.items() if judge.simulated],
@@ -66,7 +73,12 @@ def _terms(index: Index, held: pl.Series) -> Iterator[tuple[Any, ...]]:
     """
     is_held = pl.lit(index.mask(held)).gather(pl.col("row"))
     for name, define in index.filters.items():
-        terms = define().with_columns(held=is_held).group_by("value").agg(pl.len(), rows=pl.col("row").filter("held"))
+        terms = (
+            define()
+            .with_columns(held=is_held)
+            .group_by("value")
+            .agg(pl.len(), rows=pl.col("row").filter("held"))
+        )
         if name in ("item", "subject"):
             terms = terms.filter(pl.col("rows").list.len() > 0)
         found = terms.collect(engine="in-memory").iter_rows()

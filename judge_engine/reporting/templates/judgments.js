@@ -1,8 +1,13 @@
 // The filters and the list. The address is the only state, so Back, reload and a copied link all keep it.
 (() => {
-  const PAGE = 100, MOST_RELATED = 500, MOST_CONFLICTS = 8, TYPING_MS = 200;
+  const PAGE = 100;
+  const MOST_RELATED = 500;
+  const MOST_CONFLICTS = 8;
+  const TYPING_MS = 200;
   const $ = (selector) => document.querySelector(selector);
-  const { head } = source, menus = new Map(head.menus), form = $("#filters");
+  const { head } = source;
+  const menus = new Map(head.menus);
+  const form = $("#filters");
   const fields = [...form.elements];
   const ONLY = new Map([
     ["rare", "Rarer answers"],
@@ -13,33 +18,58 @@
     ["invented", "Invented quotations"],
     ["failed", "Failed"],
   ]);
-  let listed = null, limit = PAGE, first = null, turn = 0, typing = null, drawn = null;
+  let listed = null;
+  let limit = PAGE;
+  let first = null;
+  let turn = 0;
+  let typing = null;
+  let drawn = null;
 
   /** The address's fields. One that is a bare id, as in `#main-12`, names that judgment. */
   function state() {
     const hash = location.hash.slice(1);
-    return Object.fromEntries([...new URLSearchParams(hash && !hash.includes("=") ? `id=${hash}` : hash)].filter(([, value]) => value));
+    return Object.fromEntries(
+      [...new URLSearchParams(hash && !hash.includes("=") ? `id=${hash}` : hash)].filter(([, value]) => value),
+    );
   }
   const address = (given) => `#${new URLSearchParams(Object.entries(given).filter(([, value]) => value))}`;
   const filtersOf = (given) => Object.fromEntries(fields.map(({ name }) => [name, given[name]]));
 
   /** The terms that browser/index.py defines. The first gives the list its order. */
   function termsOf({ only, model, outcome, criterion, label, ...rest }) {
-    const narrowed = (name) => (criterion && !["orders", "invented", "failed"].includes(name) ? `${name}:${criterion}` : name);
+    const narrowed = (name) =>
+      criterion && !["orders", "invented", "failed"].includes(name) ? `${name}:${criterion}` : name;
     const plain = ["domain", "period", "benchmark", "judge", "variant", "kind", "verdict", "failure", "item"];
-    const others = [[outcome ?? "model", model], [narrowed("label"), label], ...plain.map((name) => [name, rest[name]])];
-    return [...(only ? [[narrowed(only), ""]] : []), ...(model || only ? [] : [["all", ""]]), ...others.filter(([, value]) => value)];
+    const others = [
+      [outcome ?? "model", model],
+      [narrowed("label"), label],
+      ...plain.map((name) => [name, rest[name]]),
+    ];
+    return [
+      ...(only ? [[narrowed(only), ""]] : []),
+      ...(model || only ? [] : [["all", ""]]),
+      ...others.filter(([, value]) => value),
+    ];
   }
 
   /** A menu's values, each with its words. */
   function choices(name, { model, criterion }) {
     const { compare } = new Intl.Collator("en", { numeric: true });
-    const plain = (values) => [...new Set(values)].filter(Boolean).sort(compare).map((value) => [value, value]);
+    const plain = (values) =>
+      [...new Set(values)]
+        .filter(Boolean)
+        .sort(compare)
+        .map((value) => [value, value]);
     const several = (values) => (values.length > 1 ? values : []);
     const criteria = head.criteria.map(([each]) => each);
     switch (name) {
       case "outcome":
-        return model && head.most_ranked ? [["won", "This model won"], ["lost", "This model lost"]] : [];
+        return model && head.most_ranked
+          ? [
+              ["won", "This model won"],
+              ["lost", "This model lost"],
+            ]
+          : [];
       case "criterion":
         return several(criteria.map((each) => [each, each]));
       case "label":
@@ -47,7 +77,9 @@
       case "only":
         return [...ONLY].filter(([only]) => head.filters.includes(termsOf({ only, criterion })[0][0]));
       case "verdict":
-        return head.most_ranked ? [...[...LETTERS.slice(0, head.most_ranked)].map((each) => [each, `${each} wins`]), ["tie", "Tie"]] : [];
+        return head.most_ranked
+          ? [...[...LETTERS.slice(0, head.most_ranked)].map((each) => [each, `${each} wins`]), ["tie", "Tie"]]
+          : [];
       case "failure":
         return plain(menus.get(name));
       default:
@@ -72,37 +104,72 @@
   }
 
   function drawList({ count, judgments, searched, outside, exact }, given) {
-    $("#count").textContent = `${number(count)} of ${number(source.held)} judgments${searched === null ? "" : " so far"}`;
+    $("#count").textContent =
+      `${number(count)} of ${number(source.held)} judgments${searched === null ? "" : " so far"}`;
     Object.assign($("progress"), { hidden: searched === null, value: searched ?? 1 });
-    const more = exact ? `${number(outside)} more ${outside === 1 ? "lies" : "lie"}` : `Up to ${number(outside)} more may lie`;
-    Object.assign($("#outside"), { hidden: !outside, textContent: `${more} outside this file. judge-engine view DIR shows them.` });
-    $("#list").replaceChildren(...judgments.map((j) => make("li", {}, make("a", { judgment: j.id }, judgmentView.line(j, { ...given, head, menus })))));
+    const more = exact
+      ? `${number(outside)} more ${outside === 1 ? "lies" : "lie"}`
+      : `Up to ${number(outside)} more may lie`;
+    $("#outside").hidden = !outside;
+    $("#outside").replaceChildren(`${more} outside this file.`, ...seeView());
+    $("#list").replaceChildren(
+      ...judgments.map((j) => make("li", {}, make("a", { judgment: j.id }, brief.line(j, { ...given, head, menus })))),
+    );
     $("#more").hidden = judgments.length >= count;
-    first = { id: judgments[0]?.id, none: searched !== null ? "Searching…" : outside ? "This file holds none that match." : "No judgment matches." };
+    first = {
+      id: judgments[0]?.id,
+      none: searched !== null ? "Searching…" : outside ? "This file holds none that match." : "No judgment matches.",
+    };
   }
 
   /** One judgment, with the others on the same transcripts. */
   async function article(id, given, pinned) {
-    const { judgments: [j], texts } = await source.read([id]);
-    if (!j) return make("article", {}, make("p", { className: "muted" }, source.held < head.total ? `This file does not hold ${id}. judge-engine view DIR shows every judgment.` : `The run has no judgment ${id}.`));
+    const {
+      judgments: [j],
+      texts,
+    } = await source.read([id]);
+    if (!j)
+      return make(
+        "article",
+        {},
+        make(
+          "p",
+          { className: "muted" },
+          source.held < head.total ? [`This file does not hold ${id}.`, seeView()] : `The run has no judgment ${id}.`,
+        ),
+      );
     const same = await source.list({ terms: [["subject", j.subject]], limit: MOST_RELATED });
     const related = same.judgments.filter((each) => each.id !== id);
     const opposed = judgmentView.conflictsOf(j, related, { ...given, head }).slice(0, MOST_CONFLICTS);
     const conflicts = opposed.length ? (await source.read(opposed.map((each) => each.id))).judgments : [];
     const link = (changes) => address({ ...given, id: given.id ?? first.id, quote: null, ...changes });
     const unlisted = same.count + same.outside - 1 - related.length;
-    return judgmentView.article(j, { ...given, pair: pinned ? null : given.pair, head, menus, texts, related, conflicts, unlisted, link, pinned });
+    return judgmentView.article(j, {
+      ...given,
+      pair: pinned ? null : given.pair,
+      head,
+      menus,
+      texts,
+      related,
+      conflicts,
+      unlisted,
+      link,
+      pinned,
+    });
   }
 
   async function drawJudgment(given, current) {
-    const id = given.id ?? first.id, key = address({ ...given, id, none: !id && first.none });
+    const id = given.id ?? first.id;
+    const key = address({ ...given, id, none: !id && first.none });
     for (const link of $("#list").querySelectorAll("a")) {
       link.href = address({ ...given, id: link.judgment, pair: null, quote: null });
       link.ariaCurrent = link.judgment === id ? "true" : null;
     }
     if (key === drawn) return;
     const chosen = id ? article(id, given, false) : make("p", { className: "muted" }, first.none);
-    const articles = await Promise.all(given.beside && given.beside !== id ? [article(given.beside, given, true), chosen] : [chosen]);
+    const articles = await Promise.all(
+      given.beside && given.beside !== id ? [article(given.beside, given, true), chosen] : [chosen],
+    );
     if (!current()) return;
     const moved = !$(`#reading article[data-id="${CSS.escape(id)}"]`);
     $("#reading").replaceChildren(...articles);
@@ -113,7 +180,10 @@
 
   /** Draws what the address says. A later call overtakes one that still waits for the server. */
   async function draw() {
-    const given = state(), own = ++turn, current = () => own === turn, filters = address(filtersOf(given));
+    const given = state();
+    const own = ++turn;
+    const current = () => own === turn;
+    const filters = address(filtersOf(given));
     $(".panes").ariaBusy = "true";
     $("#trouble").hidden = true;
     drawFilters(given);
@@ -137,7 +207,10 @@
 
   /** The letters of one word make one step of the history. */
   function refilter({ name }) {
-    const given = { ...Object.fromEntries(fields.map((field) => [field.name, field.options ? field.value : field.value.trim()])), beside: state().beside };
+    const given = {
+      ...Object.fromEntries(fields.map((field) => [field.name, field.options ? field.value : field.value.trim()])),
+      beside: state().beside,
+    };
     if (name === "criterion") {
       if (!choices("label", given).some(([value]) => value === given.label)) given.label = "";
       if (!choices("only", given).some(([value]) => value === given.only)) given.only = "";

@@ -13,7 +13,10 @@ const viewer = (() => {
     ["system", ["system", "System"]],
     ["instructions", ["system", "Instructions"]],
     ["user", ["user", "User"]],
-    ["task as shown to this model; wording and option letters may differ between transcripts", ["user", "Task as shown to this model"]],
+    [
+      "task as shown to this model; wording and option letters may differ between transcripts",
+      ["user", "Task as shown to this model"],
+    ],
     ["assistant reasoning", ["reasoning", "Reasoning"]],
     ["assistant", ["message", "Assistant"]],
     ["assistant tool call", ["call", "Tool call"]],
@@ -23,8 +26,10 @@ const viewer = (() => {
   const LABEL = new RegExp(`(?:^|\\n\\n)\\[(?:sub-agent ([^\\]:\\n]+): )?(${[...KINDS.keys()].join("|")})\\]\\n`, "g");
   const CUT = { pattern: /\[… [\d,]+ characters cut …\]/g, kind: "cut" };
   // How many lines and characters of a block are shown before it folds.
-  const SHORT = [8, 700], LONG = [60, 6000];
-  const CONTEXT = 160, MOST_MARKS = 300;
+  const SHORT = [8, 700];
+  const LONG = [60, 6000];
+  const CONTEXT = 160;
+  const MOST_MARKS = 300;
 
   const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
@@ -33,15 +38,20 @@ const viewer = (() => {
 
   /** A mark for a quoted passage, whatever its case, spacing and style of quotation marks. */
   function quote(passage, kind = "quote") {
-    const source = literal(passage.trim().slice(0, 2000)).replace(/\s+/g, "\\s+").replace(/['‘’]/g, "['‘’]").replace(/["“”]/g, '\\\\?["“”]');
+    const source = literal(passage.trim().slice(0, 2000))
+      .replace(/\s+/g, "\\s+")
+      .replace(/['‘’]/g, "['‘’]")
+      .replace(/["“”]/g, '\\\\?["“”]');
     return { pattern: new RegExp(source, "gi"), kind, key: passage };
   }
 
   /** The blocks of a rendered transcript, each with the `start` of its text. */
   function blocks(text) {
-    const labels = [...text.matchAll(LABEL)], before = text.slice(0, labels[0]?.index);
+    const labels = [...text.matchAll(LABEL)];
+    const before = text.slice(0, labels[0]?.index);
     const labelled = labels.map(({ 0: label, 1: agent, 2: name, index }, place) => {
-      const [kind, heading] = KINDS.get(name), start = index + label.length;
+      const [kind, heading] = KINDS.get(name);
+      const start = index + label.length;
       return { kind, heading, agent, start, text: text.slice(start, labels[place + 1]?.index) };
     });
     return before ? [{ kind: "message", start: 0, text: before }, ...labelled] : labelled;
@@ -50,7 +60,10 @@ const viewer = (() => {
   /** A mark has a `pattern`, or else a `start` and an `end` in a longer text, in which this one stands at `offset`. */
   function spansOf(text, marks, offset) {
     return marks.flatMap((mark) => {
-      if (!mark.pattern) return mark.end > offset && mark.start < offset + text.length ? [{ start: mark.start - offset, end: mark.end - offset, mark }] : [];
+      if (!mark.pattern)
+        return mark.end > offset && mark.start < offset + text.length
+          ? [{ start: mark.start - offset, end: mark.end - offset, mark }]
+          : [];
       const spans = [];
       for (const found of text.matchAll(mark.pattern)) {
         if (spans.push({ start: found.index, end: found.index + found[0].length, mark }) === MOST_MARKS) break;
@@ -62,25 +75,44 @@ const viewer = (() => {
   /** The nodes of `text` from `start` to `end`. Where spans overlap, a piece has the classes of all. */
   function marked(text, spans, start, end) {
     const inside = spans.filter((span) => span.start < end && span.end > start);
-    const edges = [...new Set([start, end, ...inside.flatMap((span) => [span.start, span.end])])].filter((at) => at >= start && at <= end).sort((a, b) => a - b);
+    const edges = [...new Set([start, end, ...inside.flatMap((span) => [span.start, span.end])])]
+      .filter((at) => at >= start && at <= end)
+      .sort((a, b) => a - b);
     return edges.slice(1).map((to, place) => {
       const piece = text.slice(edges[place], to);
       const marks = inside.filter((span) => span.start < to && span.end >= to).map((span) => span.mark);
-      return marks.length ? make("mark", { className: marks.map((mark) => mark.kind).join(" "), keys: marks.map((mark) => mark.key) }, piece) : piece;
+      return marks.length
+        ? make(
+            "mark",
+            { className: marks.map((mark) => mark.kind).join(" "), keys: marks.map((mark) => mark.key) },
+            piece,
+          )
+        : piece;
     });
   }
 
   /** Text with its marks. Past `[lines, characters]` it folds, but for the marked passages and their surroundings. */
   function passage(text, marks = [], [lines, characters] = LONG, offset = 0) {
-    const spans = spansOf(text, marks, offset), node = make("div", { className: "text" });
+    const spans = spansOf(text, marks, offset);
+    const node = make("div", { className: "text" });
     const head = text.slice(0, characters).split("\n").slice(0, lines).join("\n").length;
-    const open = [[0, head], ...spans.map((span) => [span.start - CONTEXT, span.end + CONTEXT]).sort((a, b) => a[0] - b[0]), [text.length, text.length]];
+    const open = [
+      [0, head],
+      ...spans.map((span) => [span.start - CONTEXT, span.end + CONTEXT]).sort((a, b) => a[0] - b[0]),
+      [text.length, text.length],
+    ];
     // An edge must not part the halves of a character.
     const whole = (edge) => (text.codePointAt(edge - 1) > 0xffff ? edge + 1 : Math.min(edge, text.length));
-    let from = 0, to = 0;
+    let from = 0;
+    let to = 0;
     for (const [start, end] of open.map((edges) => edges.map(whole))) {
       if (start - to > 2 * CONTEXT) {
-        const hidden = [to, start], fold = make("button", { className: "fold", type: "button" }, `Show ${(start - to).toLocaleString("en")} more characters`);
+        const hidden = [to, start];
+        const fold = make(
+          "button",
+          { className: "fold", type: "button" },
+          `Show ${(start - to).toLocaleString("en")} more characters`,
+        );
         fold.onclick = () => fold.replaceWith(...marked(text, spans, ...hidden));
         node.append(...marked(text, spans, from, to), fold);
         from = start;
