@@ -49,6 +49,9 @@ from .study.planning import Plan as Plan
 from .study.planning import plan as plan
 from .study.running import run as run
 from .study.running import run_async as run_async
+from .study.validating import Validation as Validation
+from .study.validating import plan_validation as plan_validation
+from .study.validating import validate as validate
 from .tasks.task import Task as Task
 from .transcripts.corpus import Corpus as Corpus
 from .transcripts.corpus import corpus_from as corpus_from

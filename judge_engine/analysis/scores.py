@@ -19,7 +19,6 @@ from judge_engine.analysis.frames import Row, arrays, item_totals, named, summar
 from judge_engine.runs.schema import FULL
 from judge_engine.stats.agreement import krippendorff_alpha
 from judge_engine.stats.arrays import cell_means
-from judge_engine.stats.ppi import prediction_powered_mean
 from judge_engine.stats.significance import Interval, clustered_mean, clustered_share, holm, t_bounds
 from judge_engine.tasks.items import ITEM, item_numbers, model_numbers
 
@@ -38,9 +37,13 @@ _VALUE = pl.coalesce("score", (pl.col("given") == pl.col("label")).cast(pl.Float
 
 
 class Scores:
-    """Scores with their items and transcripts numbered, once for all the tables."""
+    """Scores with their items and transcripts numbered, once for all the tables.
 
-    def __init__(self, scores: pl.DataFrame) -> None:
+    `slices` names further columns of text, by which means can be taken.
+    """
+
+    def __init__(self, scores: pl.DataFrame, slices: Sequence[str] = ()) -> None:
+        self._kept = ["model", "benchmark", *slices]
         models, attempt = (
             scores["model"].unique().sort().to_list(),
             pl.col("attempt").rank("dense").cast(pl.Int64),
@@ -49,7 +52,7 @@ class Scores:
             scores["model"], models
         )
         self._all = scores.with_columns(item=item_numbers(scores)).select(
-            pl.col(*_SETUP, "model", "benchmark").cast(pl.Categorical),
+            pl.col(*_SETUP, *self._kept).cast(pl.Categorical),
             pl.col("item", "repeat").cast(pl.Int32),
             *_VERDICT,
             transcript=transcript,
@@ -61,13 +64,13 @@ class Scores:
 
     @cached_property
     def _values(self) -> pl.DataFrame:
-        return _values(self._usable)
+        return _values(self._usable, self._kept)
 
     def means(self, by: Sequence[str] = ("model",)) -> pl.DataFrame:
         """`mean, low, high` over `n` transcripts of `items` items, and how many judgments `failed`."""
 
         def row(group: pl.DataFrame) -> Row:
-            return *_mean(group)[:3], group.height, group["item"].n_unique()
+            return *mean_of(group)[:3], group.height, group["item"].n_unique()
 
         keys, columns = [*_SETUP, *by], ["mean", "low", "high", "n", "items"]
         found = summarise(self._values, [*keys, "label"], columns, row, counts=["n", "items"])
@@ -75,7 +78,7 @@ class Scores:
             self._all.lazy().group_by(keys).agg(failed=(~pl.col("usable")).cast(pl.Int64).sum()).collect()
         )
         # A group in which every judgment failed keeps its row, with no mean.
-        table = failed.cast({pl.Categorical: pl.String}).join(found, on=keys, how="left")
+        table = failed.cast({pl.Categorical: pl.String}).join(found, on=keys, how="left", nulls_equal=True)
         table = table.with_columns(pl.col("n", "items").fill_null(0))
         return table.select(*found.columns, "failed").sort(*keys, "label")
 
@@ -130,32 +133,23 @@ class Scores:
         labels = judged.drop("score", "label").join(trusted, on=keys)
         return summarise(pl.concat([judged, labels], how="diagonal"), _SETUP, _AGREEMENT, _agreement)
 
-    def corrected_means(self, trusted: pl.DataFrame, by: Sequence[str] = ("model",)) -> pl.DataFrame:
-        """The mean that trusted labels would give on all of `full`, if the labelled part was drawn at random.
-
-        Columns: `mean, low, high` by prediction-powered inference, with `weight` on the judge; the `judged`
-        mean of all `n` transcripts; the `trusted` mean, with `_low` and `_high`, of the `labelled` ones.
-        """
-        trusted = self._numbered(trusted)
-        full = self._usable.filter(pl.col("criterion").is_in(trusted["criterion"].implode()), variant=FULL)
-        values = _values(full, trusted.lazy()).join(
-            trusted.rename({"label": "given"}), on=["criterion", "transcript"], how="left"
+    def beside_labels(self, drawn: pl.DataFrame, strata: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Each transcript's `value` in `full`, any `stratum` and, if drawn, `weight` and `trusted` value."""
+        drawn = self._numbered(drawn, "weight")
+        full = self._usable.filter(pl.col("criterion").is_in(drawn["criterion"].implode()), variant=FULL)
+        named = drawn.filter(pl.col("score").is_not_null() | pl.col("label").is_not_null())
+        values = _values(full, self._kept, named.lazy()).join(
+            drawn.rename({"label": "given"}), on=["criterion", "transcript"], how="left"
         )
+        if strata is not None:
+            numbered = strata.join(self._names, on=TRANSCRIPT).select("transcript", "stratum").unique()
+            values = values.join(numbered, on="transcript", how="left")
+        return values.with_columns(trusted=_VALUE)
 
-        def row(group: pl.DataFrame) -> Row:
-            judged, labels, items = (group[name].to_numpy() for name in ("value", "trusted", "item"))
-            corrected, weight = prediction_powered_mean(judged, labels, items, share=group["share"][0])
-            alone = _mean(group, "trusted")
-            return *corrected[:3], weight, judged.mean(), group.height, *alone[:3], group["trusted"].count()
-
-        columns = ["mean", "low", "high", "weight", "judged", "n", *named("trusted", p=False), "labelled"]
-        keys = [*_SETUP, *by, "label"]
-        return summarise(values.with_columns(trusted=_VALUE), keys, columns, row, counts=["n", "labelled"])
-
-    def _numbered(self, trusted: pl.DataFrame) -> pl.DataFrame:
+    def _numbered(self, trusted: pl.DataFrame, *more: str) -> pl.DataFrame:
         """The trusted labels of the transcripts that were scored."""
         matched = trusted.join(self._names, on=TRANSCRIPT).unique(["criterion", "transcript"])
-        return matched.select(pl.col("criterion").cast(pl.Categorical), "transcript", *_VERDICT)
+        return matched.select(pl.col("criterion").cast(pl.Categorical), "transcript", *_VERDICT, *more)
 
 
 def _first_verdicts(usable: pl.DataFrame) -> pl.DataFrame:
@@ -165,17 +159,17 @@ def _first_verdicts(usable: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _values(usable: pl.LazyFrame, *others: pl.LazyFrame) -> pl.DataFrame:
+def _values(usable: pl.LazyFrame, kept: Sequence[str], *others: pl.LazyFrame) -> pl.DataFrame:
     """Each transcript's `value`: its mean score or, for every label, the share of repeats that gave it."""
     labels = pl.concat([frame.select("criterion", "label") for frame in (usable, *others)]).unique()
     spread = usable.rename({"label": "given"}).join(
         labels.collect().lazy(), on="criterion", maintain_order="left"
     )
-    keys = [*_SETUP, "label", "transcript", "model", "benchmark", "item", "share"]
+    keys = [*_SETUP, "label", "transcript", *kept, "item", "share"]
     return spread.group_by(keys, maintain_order=True).agg(value=_VALUE.mean()).collect()
 
 
-def _mean(group: pl.DataFrame, column: str = "value") -> Interval:
+def mean_of(group: pl.DataFrame, column: str = "value") -> Interval:
     return (clustered_share if group["share"][0] else clustered_mean)(*item_totals(group, column))
 
 

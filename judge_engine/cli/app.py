@@ -17,6 +17,7 @@ from judge_engine.cli.saturation import saturation
 from judge_engine.cli.show import report, show, view
 from judge_engine.cli.simulate import simulate
 from judge_engine.cli.terminal import plain, tell
+from judge_engine.cli.validate import validate
 from judge_engine.errors import InputError, JudgeEngineError
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ app.command()(demo)
 app.command()(init)
 app.command()(describe)
 app.command()(plan)
+app.command()(validate)
 app.command()(run)
 app.command()(compare)
 app.command()(view)

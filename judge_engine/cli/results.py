@@ -12,7 +12,7 @@ from judge_engine.reporting.checks import comparable_fits, standings
 from judge_engine.reporting.notices import cost_label, notices
 from judge_engine.reporting.predictions import capability_format, in_order
 from judge_engine.reporting.report import opening
-from judge_engine.reporting.scores import answering
+from judge_engine.reporting.scores import answering, corrections, sliced
 from judge_engine.reporting.wording import charted, listed, partly_estimated
 from judge_engine.reporting.wording import dollars as dollars
 from judge_engine.runs.schema import FULL, JUDGMENTS, REPORT
@@ -80,7 +80,7 @@ def print_run(run: Run, *, told: Collection[str]) -> None:
         _print("Leaderboard, with 95% intervals", board.filter(variant=FULL).select(columns))
         explain_flags(board.filter(variant=FULL))
     if (means := run.table("score_means")) is not None:
-        _print_scores(means, run.table("corrected_means"))
+        _print_scores(run, means)
     _print_summary(run)
     say(f"Report: {run.path / REPORT}")
 
@@ -122,12 +122,15 @@ def _print_predictions(run: Run, answer: pl.DataFrame) -> None:
         _print("Protocols, on the same models", charted(standings(fits)).select(*shown).rename(shown), form)
 
 
-def _print_scores(means: pl.DataFrame, corrected: pl.DataFrame | None) -> None:
+def _print_scores(run: Run, means: pl.DataFrame) -> None:
     judge = answering(means)
     order = "criterion", "label", -pl.col("mean")
     own = means.filter(variant=FULL, judge=judge).sort(*order, nulls_last=True)
     _print(f"Mean scores ({judge}), with 95% intervals", own.drop("variant", "judge", "items"))
-    if corrected is not None:
+    if (slices := run.table("score_means_by")) is not None:
+        own = sliced(slices.filter(variant=FULL, judge=judge), corrections(run, "corrected_means_by"))
+        _print("By slice, over all models", own.drop("variant", "judge", "items", "failed"))
+    if (corrected := corrections(run)) is not None:
         own = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), *order, nulls_last=True)
         model = pl.col("model").fill_null("all")
         _print(

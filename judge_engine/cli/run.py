@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +18,7 @@ from judge_engine.cli.terminal import print_json, say, show_cursor, tell
 from judge_engine.errors import JudgeEngineError
 
 if TYPE_CHECKING:
-    from judge_engine import Plan
+    from judge_engine import Plan, Progress
 
 _ECHO_S = 0.5
 """A wrapper may pass on a signal that this process got as well."""
@@ -56,17 +58,13 @@ def run(
     planned = judge_engine.plan(study, out=out)
     print_plan(planned, stderr=True)
     planned.require_ready()
-    # Under the handler that Polars installs, waiting for an answer would ignore Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     if planned.hosts and not yes:
         question = "Send these calls?"
         if pilot:
             calls = min(pilot * len({line.judge for line in planned.lines}), planned.calls)
             cost = planned.cost_usd and planned.cost_usd * calls / planned.calls
             question = f"Send only a pilot of up to {calls:,} calls? Cost: {dollars(cost)}."
-        tell(f"{question} [y/N]")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise JudgeEngineError("Nothing was sent. Answer y, or pass --yes.")
+        confirm(question)
     _execute(planned, out, pilot=pilot, detach=detach)
 
 
@@ -78,17 +76,33 @@ def demo(out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs
     _execute(judge_engine.plan(study, out=out), out)
 
 
-def _execute(planned: "Plan", out: Path, *, pilot: int | None = None, detach: bool = False) -> None:
+def confirm(question: str) -> None:
+    # Under the handler that Polars installs, waiting for an answer would ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    tell(f"{question} [y/N]")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise JudgeEngineError("Nothing was sent. Answer y, or pass --yes.")
+
+
+@contextmanager
+def judging() -> "Iterator[Callable[[Progress], None]]":
+    """Show progress, and stop in good order on a signal."""
     from judge_engine.cli.progress import progress_bar
-    from judge_engine.cli.results import print_pilot, print_plan, print_run
 
     _wind_down_on_signals()
     try:
         with progress_bar() as update:
-            done = judge_engine.run(planned, out, pilot=pilot, detach=detach, on_progress=update)
+            yield update
     except KeyboardInterrupt:
         tell("Interrupted. Every reply so far is kept: run the same command to resume.")
         raise typer.Exit(130) from None
+
+
+def _execute(planned: "Plan", out: Path, *, pilot: int | None = None, detach: bool = False) -> None:
+    from judge_engine.cli.results import print_pilot, print_plan, print_run
+
+    with judging() as update:
+        done = judge_engine.run(planned, out, pilot=pilot, detach=detach, on_progress=update)
     if pilot:
         print_pilot(done)
         say("The rest of the study, estimated from the pilot:")

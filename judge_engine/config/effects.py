@@ -7,6 +7,9 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
+IN_MEMORY = "in memory"
+"""What a manifest says of data that came from no file."""
+
 
 class Affects(StrEnum):
     REPLY = "reply"

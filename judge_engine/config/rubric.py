@@ -3,9 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import FiniteFloat, model_validator
+import polars as pl
+from pydantic import BeforeValidator, FiniteFloat, InstanceOf, field_serializer, model_validator
 
-from judge_engine.config.effects import Affects, Table
+from judge_engine.config.effects import IN_MEMORY, Affects, Table
+from judge_engine.config.run import ONE_OR_MORE
+
+_Tables = Annotated[
+    tuple[Path | InstanceOf[pl.DataFrame], ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
 
 
 class CriterionSettings(Table):
@@ -36,8 +43,16 @@ class RubricSettings(CriterionSettings):
     """Ask for JSON through the provider's structured output."""
     evidence: Annotated[bool, Affects.PROMPT] = False
     """Have the judge quote the passages that decided it, and check each against the transcript."""
-    trusted_labels: Annotated[Path | None, Affects.REPORT] = None
-    """A table of labels for some transcripts, to check and correct the judge."""
+    by: Annotated[tuple[str, ...], ONE_OR_MORE, Affects.REPORT] = ()
+    """Fields by which the means are sliced, such as `metadata.env`."""
+    trusted_labels: Annotated[_Tables | None, Affects.REPORT] = None
+    """One or more tables of labels, by which the judge is checked. In Python, also data frames."""
+    labels_are_random: Annotated[bool, Affects.REPORT] = False
+    """The labelled transcripts were drawn evenly at random, not by `sample`, so they may correct a mean."""
+
+    @field_serializer("trusted_labels")
+    def _describe(self, given: _Tables | None) -> object:
+        return given and [IN_MEMORY if isinstance(each, pl.DataFrame) else each for each in given]
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

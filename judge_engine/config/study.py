@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from judge_engine.config.effects import Affects, Table
+from judge_engine.config.effects import IN_MEMORY, Affects, Table
 from judge_engine.config.experiments import ExperimentSettings
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.config.reading import ReadSettings
@@ -22,9 +22,6 @@ from judge_engine.config.task import TaskSettings
 from judge_engine.io.objects import URL
 from judge_engine.runs.schema import CHOSEN, ENSEMBLE
 from judge_engine.transcripts.corpus import Corpus
-
-IN_MEMORY = "in memory"
-"""What a manifest says of data that came from no file."""
 
 _LogPath = Annotated[Annotated[str, StringConstraints(pattern=URL)] | Path, Field(union_mode="left_to_right")]
 """A URL stays text, since a `Path` would lose one of its slashes."""

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import ClassVar, final
+from pathlib import Path
+from typing import ClassVar, Self, final
 
 import polars as pl
 
@@ -84,6 +85,10 @@ class Job(ABC):
     def known(self) -> Iterator[pl.LazyFrame | Note]:
         """The judgments that a run starts with, and notes on them."""
         return iter(())
+
+    def in_folder(self, folder: Path) -> Self:
+        """The job, with whatever its results need of the run folder."""
+        return self
 
     @abstractmethod
     def results(self, judgments: pl.LazyFrame, so_far: Judgments) -> Results:

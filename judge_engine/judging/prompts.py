@@ -183,9 +183,9 @@ def capability_prompt(kind: str, *, correct_only: bool) -> Prompt:
 
 def rubric_prompt(kind: str, rubric: RubricSettings) -> Prompt:
     """The team's own question, inside our prompt or as a whole prompt of theirs."""
-    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels or rubric.evidence):
+    if kind != "rubric" and (rubric.criteria or rubric.trusted_labels or rubric.evidence or rubric.by):
         raise InputError(
-            f"{kind} compares on one question, without criteria, trusted_labels or evidence. "
+            f"{kind} compares on one question, without criteria, trusted_labels, evidence or by. "
             f"Give [rubric] a prompt alone, or take {kind} out of [run] protocols."
         )
     convention = "json" if rubric.structured else rubric.verdict

@@ -1,11 +1,12 @@
 """The answer of the Score job."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from judge_engine.analysis.frames import interval
-from judge_engine.reporting import plots
+from judge_engine.reporting import plots, validation
 from judge_engine.reporting.claims import Claim, decide, most_telling
 from judge_engine.reporting.links import link, links
 from judge_engine.reporting.notices import stopped_early
@@ -33,16 +34,17 @@ _MEANS = {
     "items": "Items",
     "failed": "Failed",
 }
+_NO_VALUE = "(none)"
 _AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
 
 
 def scores(run: Run) -> Answer | None:
     means = run.table("score_means")
     if means is None or not means.filter(variant=FULL)["mean"].count():
-        return None
+        return _labelled_only(run)
     judge = answering(means)
     full = means.filter(variant=FULL, judge=judge)
-    rubric, corrected = run.manifest.study["rubric"], run.table("corrected_means")
+    rubric, corrected = run.manifest.study["rubric"], corrections(run)
     claims, sections = [], []
     for rows in full.drop_nulls("mean").partition_by("criterion"):
         name = rows["criterion"][0]
@@ -55,7 +57,7 @@ def scores(run: Run) -> Answer | None:
         address = link(variant=FULL, criterion=name if prefix else None)
         answer = Claim("score", prefix + _verdict(rows, asked, form), tone="answer", link=address)
         answer = _with_gap(answer, run.table("score_differences"), rows, among=full["criterion"].n_unique())
-        claims += [answer, *_correction(whole, form), *reliability(run, name, prefix)]
+        claims += [answer, *_correction(whole, form), *_checks(run, name, prefix)]
         sections.append(_criterion(run, means.filter(criterion=name), rows, asked, prefix))
     transcripts = full.unique(["model", "criterion"]).group_by("criterion").agg(pl.col("n").sum())["n"].max()
     figures = [
@@ -63,6 +65,27 @@ def scores(run: Run) -> Answer | None:
     ]
     changes, ablations = _ablations(run, means, judge)
     return Answer([*claims, *changes], figures, [*sections, _trusted(run, judge), ablations, _agreement(run)])
+
+
+def corrections(run: Run, name: str = "corrected_means") -> pl.DataFrame | None:
+    """The rows with a figure. An old folder, without `validation`, took any labels for random: it has none."""
+    rows = run.table(name) if "validation" in run.tables else None
+    return rows.drop_nulls("mean") if rows is not None and rows["mean"].count() else None
+
+
+def _labelled_only(run: Run) -> Answer | None:
+    """A folder of `validate` has no means."""
+    if (checked := run.table("validation")) is None:
+        return None
+    names = checked["criterion"].unique(maintain_order=True)
+    claims = [each for name in names for each in _checks(run, name, f"{name}: " * (len(names) > 1))]
+    return Answer(["Only the labelled transcripts were judged.", *claims], [], [_trusted(run, "")])
+
+
+def _checks(run: Run, criterion: str, prefix: str) -> list[Claim]:
+    checked = run.table("validation")
+    own = [] if checked is None else validation.judged_by_labels(checked.filter(criterion=criterion), prefix)
+    return [*own, *reliability(run, criterion, prefix)]
 
 
 def answering(means: pl.DataFrame) -> str:
@@ -168,10 +191,11 @@ def _criterion(
         + ("" if rows["label"].count() else "Each line is a 95% interval. ")
         + "A failed judgment enters no mean."
         + " These are the judge's own scores, before your labels correct them."
-        * ("corrected_means" in run.tables),
+        * (corrections(run) is not None),
         plot("Scores by model", rows, "label"),
         model_links("Read the judgments of", rows.drop("label")),
         fold("Every model's figures", table(rows, model="Model", **_MEANS)),
+        *_slices(own("score_means_by"), corrections(run, "corrected_means_by"), asked, prefix),
         fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **_MEANS)),
         fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **_MEANS))
         if by_judge["judge"].n_unique() > 1
@@ -190,6 +214,35 @@ def _criterion(
             folded=True,
         ),
     )
+
+
+def sliced(means: pl.DataFrame, corrected: pl.DataFrame | None) -> pl.DataFrame:
+    """Each slice's mean over all models, beside any `corrected` one."""
+    rows = means.filter(pl.col("model").is_null()).drop("model")
+    if corrected is not None:
+        keys = ["judge", "criterion", "by", "value", "label"]
+        fixed = corrected.select(*keys, corrected="mean", corrected_low="low", corrected_high="high")
+        rows = rows.join(fixed, on=keys, how="left", nulls_equal=True, maintain_order="left")
+    return rows.with_columns(pl.col("value").fill_null(_NO_VALUE))
+
+
+def _slices(
+    means: pl.DataFrame | None, corrected: pl.DataFrame | None, asked: dict[str, Any], prefix: str
+) -> Iterator[Section | None]:
+    for rows in [] if means is None else means.partition_by("by"):
+        field, whole = rows["by"][0], sliced(rows, corrected)
+        by_model = rows.drop_nulls("model").with_columns(pl.col("value").fill_null(_NO_VALUE))
+        points = plots.points(whole.rename({"value": "slice"}), "slice", "mean", prefix="", series="label")
+        plot = plots.intervals(points, _measure(asked), form=plots.PLAIN if asked["scale"] else "%")
+        yield section(
+            f"By {field}",
+            "Over all models. Slices may differ in their models and items too.",
+            chart(f"{prefix}Scores by {field}", plot),
+            table(whole, value=field, **_MEANS, **estimate("corrected", "Corrected", SIGNIFICANT)),
+            fold("For each model", table(by_model, value=field, **_MEANS))
+            if by_model["model"].n_unique() > 1
+            else None,
+        )
 
 
 def _by_label(points: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
@@ -258,18 +311,8 @@ def _change(row: dict[str, Any], finding: Finding) -> Claim:
 
 
 def _trusted(run: Run, judge: str) -> Section | None:
-    corrected, agreement = run.table("corrected_means"), run.table("trusted_agreement")
-    if corrected is None or agreement is None:
+    if (agreement := run.table("trusted_agreement")) is None:
         return None
-    corrected = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), -pl.col("judged"))
-    corrected = corrected.with_columns(links(corrected), pl.col("model").fill_null("All models"))
-    charts = []
-    for rows in corrected.filter(pl.col("label").is_null()).partition_by("criterion"):
-        fixed = plots.points(rows, "model", "mean", prefix="", series=pl.lit("Corrected"))
-        judged = rows.select(name="model", value="judged", series=pl.lit("The judge alone"))
-        both = pl.concat([fixed, judged], how="diagonal")
-        name = rows["criterion"][0]
-        charts.append(chart(f"Corrected {name}", plots.intervals(both, f"Mean {name}")))
     priced = agreement["cost_usd"].sum() and not agreement["cost_usd"].has_nulls()
     setup = pl.concat_str("judge", "variant", "criterion", separator=", ").alias("setup")
     costs = plots.points(
@@ -282,22 +325,49 @@ def _trusted(run: Run, judge: str) -> Section | None:
     unit = "Cost in dollars" if priced else "Characters read"
     return section(
         "Against trusted labels",
-        "Some transcripts have labels that you trust. They show how far the judge is off, and correct "
-        "its mean, provided that they were drawn at random. Alpha is 1 at perfect agreement and 0 at chance.",
-        *charts,
-        table(agreement, judge="Judge", **_AGREEMENT),
+        "Some transcripts have labels that you trust. Precision is the share of the judge's flags that are "
+        "right, and recall the share of true cases that it flags. "
+        "Alpha is 1 at perfect agreement and 0 at chance.",
+        *_validation(run),
+        *_corrected(run, judge),
+        fold("Agreement, without weights", table(agreement, judge="Judge", **_AGREEMENT)),
         chart("Agreement against cost", plots.against_cost(costs, unit, "Agreement (alpha)", log=False))
         if agreement.n_unique(["judge", "variant"]) > 1
         else None,
-        fold(
-            "Corrected means",
-            table(
-                corrected,
-                judged=("The judge alone", ".2f"),
-                **estimate("mean", "Corrected", prefix=""),
-                **estimate("trusted", "Labels alone"),
-                labelled="Labels",
-            ),
+    )
+
+
+def _validation(run: Run) -> Iterator[Part | None]:
+    checked, confusion = run.table("validation"), run.table("confusion")
+    if checked is not None:
+        yield _whole_table(validation.figures(checked))
+    for rows in [] if confusion is None else confusion.partition_by("criterion"):
+        yield fold(f"Labels against verdicts: {rows['criterion'][0]}", _whole_table(validation.crossed(rows)))
+
+
+def _whole_table(rows: pl.DataFrame) -> Part | None:
+    return table(rows, **{name: name for name in rows.columns})
+
+
+def _corrected(run: Run, judge: str) -> Iterator[Part | None]:
+    if (corrected := corrections(run)) is None:
+        return
+    corrected = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), -pl.col("judged"))
+    corrected = corrected.with_columns(links(corrected), pl.col("model").fill_null("All models"))
+    for rows in corrected.filter(pl.col("label").is_null()).partition_by("criterion"):
+        fixed = plots.points(rows, "model", "mean", prefix="", series=pl.lit("Corrected"))
+        judged = rows.select(name="model", value="judged", series=pl.lit("The judge alone"))
+        both = pl.concat([fixed, judged], how="diagonal")
+        name = rows["criterion"][0]
+        yield chart(f"Corrected {name}", plots.intervals(both, f"Mean {name}"))
+    yield fold(
+        "Corrected means",
+        table(
+            corrected,
+            judged=("The judge alone", SIGNIFICANT),
+            **estimate("mean", "Corrected", SIGNIFICANT, prefix=""),
+            **estimate("trusted", "Labels alone", SIGNIFICANT),
+            labelled="Labels",
         ),
     )
 

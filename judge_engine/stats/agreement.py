@@ -28,6 +28,25 @@ def krippendorff_alpha(ratings: Floats, unit: Integers, cluster: Integers) -> In
     return Interval(alpha, low, min(high, 1.0), p)
 
 
+def rank_correlation(x: Floats, y: Floats, weights: Floats, cluster: Integers) -> Interval:
+    """Spearman's, of weighted ranks. The interval is Bonett and Wright's, at the effective sample size."""
+    if not (np.ptp(x) and np.ptp(y)):
+        return Interval()
+
+    def ranks(values: Floats) -> Floats:
+        level = np.unique(values, return_inverse=True)[1]
+        mass = np.bincount(level, weights)
+        return np.take(mass.cumsum() - mass / 2, level)
+
+    covariance = np.cov(ranks(x), ranks(y), aweights=weights)
+    value = float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
+    size = weights.sum() ** 2 / np.sum(np.bincount(cluster, weights) ** 2)
+    if size < 4 or abs(value) > 1 - 1e-9:
+        return Interval(value)
+    half = 1.96 * np.sqrt((1 + value**2 / 2) / (size - 3))
+    return Interval(value, *np.tanh(np.arctanh(value) + np.array([-half, half])).tolist())
+
+
 def _alpha(totals: Floats) -> Floats:
     count, within, squares, sums = totals[0], totals[1], totals[2], totals[3:]
     with np.errstate(divide="ignore", invalid="ignore"):

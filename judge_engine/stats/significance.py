@@ -10,6 +10,8 @@ from judge_engine.stats.arrays import Floats, Integers, sigmoid
 NAN = float("nan")
 RESAMPLES = 2000
 _ROUNDING = 1e-7
+_MOST_FLIPPED = 500
+"""A sum of more is as good as normal."""
 _PLAINLY = 1.5
 """Standard errors."""
 
@@ -135,6 +137,19 @@ def behind_any(errors: Floats, row: int, *, seed: int = 0) -> float:
         return 1.0
     flips = np.random.default_rng(seed).choice([-1.0, 1.0], (gaps.shape[1], RESAMPLES))
     extreme = (gaps @ flips).max(axis=0) >= gaps.sum(axis=1).max() - _ROUNDING * np.abs(gaps).max()
+    return float((extreme.sum() + 1) / (RESAMPLES + 1))
+
+
+def sign_flip_p(differences: Floats, *, seed: int = 0) -> float:
+    """The p-value, two-sided, that each paired difference could as well have had the other sign.
+
+    Where all are of one size, this is McNemar's test.
+    """
+    sizes = differences[differences != 0]
+    if len(sizes) > _MOST_FLIPPED:
+        return float(2 * scipy.special.ndtr(-abs(sizes.sum()) / np.linalg.norm(sizes)))
+    flips = np.random.default_rng(seed).choice([-1.0, 1.0], (RESAMPLES, len(sizes)))
+    extreme = np.abs(flips @ sizes) >= abs(sizes.sum()) - _ROUNDING * np.abs(sizes).sum()
     return float((extreme.sum() + 1) / (RESAMPLES + 1))
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from judge_engine.config.effects import Affects
+from judge_engine.config.effects import IN_MEMORY, Affects
 from judge_engine.config.loading import load_study
 from judge_engine.config.run import RunSettings
-from judge_engine.config.study import IN_MEMORY, Study
+from judge_engine.config.study import Study
 from judge_engine.errors import InputError
 from judge_engine.jobs.job import Job
 from judge_engine.runs.reader import Run

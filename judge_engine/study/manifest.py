@@ -130,6 +130,13 @@ def differences(before: Manifest, now: Manifest) -> Iterator[Difference]:
             yield Difference(table, key, effect, value, new[table, key][1])
 
 
+def fingerprint(manifest: Manifest, *more: object) -> str:
+    """A short name for what a study reads and asks, and for `more`."""
+    free = Affects.SPEED, Affects.REPORT, Affects.DATA
+    asked = [(key, value) for key, (effect, value) in _settings(manifest).items() if effect not in free]
+    return _hash([manifest.identity, asked, more])[:8]
+
+
 def _settings(manifest: Manifest) -> dict[tuple[str, str], tuple[Affects, Any]]:
     """Each setting, with what it affects. One that an earlier release lacked has its default."""
     study = manifest.study

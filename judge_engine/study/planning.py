@@ -144,6 +144,11 @@ def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
     return planned
 
 
+def plan_job(job: Job) -> Plan:
+    """Price a job that is chosen already."""
+    return _price(Prepared(job.inputs.study, job, manifest_of(job)))
+
+
 def _price(prepared: Prepared) -> Plan:
     job, run = prepared.job, prepared.job.inputs.study.run
     first, texts = prepared.take_first_round()

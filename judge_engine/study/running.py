@@ -113,7 +113,7 @@ def _finish(prepared: Prepared, so_far: Judgments, ending: Ending, folder: Path,
     judgments, results = Run(made).scan(schema.JUDGMENTS), Results()
     notes = [*job.notes(), *so_far.notes]
     if not (ending.interrupted or ending.pilot):
-        results = job.results(judgments, so_far)
+        results = job.in_folder(folder).results(judgments, so_far)
         remarks = job.remarks + results.remarks
         results.tables |= job.overview() | {"skipped": skips_table(remarks)}
         notes += results.notes + in_words(remarks)

@@ -3,7 +3,9 @@ import polars as pl
 from pytest import approx
 from scipy import stats
 
+from judge_engine.analysis.corrections import corrected_means
 from judge_engine.analysis.scores import Scores
+from judge_engine.judging.verdicts import Criterion
 
 RNG = np.random.default_rng(0)
 
@@ -27,6 +29,11 @@ def scored(values, *, failures=None, **columns):
         "failure": pl.Series(failures or nothing, dtype=pl.String),
     }
     return pl.DataFrame(defaults | columns | verdicts)
+
+
+def corrected(scores, trusted):
+    values = Scores(scores).beside_labels(trusted.with_columns(weight=1.0))
+    return corrected_means(values, [Criterion("care", (-20, 20))], ["model"])
 
 
 def test_failures_stay_out_of_the_mean():
@@ -80,7 +87,7 @@ def test_agreement_between_repeats_and_between_judges():
 def test_trusted_labels_remove_a_judges_bias():
     truth = RNG.normal(5, 2, 1000)
     scores, trusted = scored(truth + RNG.normal(1.5, 0.5, 1000)), scored(truth).head(80)
-    row = Scores(scores).corrected_means(trusted).row(0, named=True)
+    row = corrected(scores, trusted).row(0, named=True)
     assert row["low"] < truth.mean() < row["high"] < row["judged"]
     assert row["high"] - row["low"] < (row["trusted_high"] - row["trusted_low"]) / 2
     assert (row["n"], row["labelled"]) == (1000, 80)
@@ -89,24 +96,24 @@ def test_trusted_labels_remove_a_judges_bias():
 
 def test_a_label_that_the_judge_never_gives_gets_its_corrected_share():
     scores, trusted = scored(["fair"] * 100), scored(["fair"] * 30 + ["cheated"] * 10)
-    assert Scores(scores).corrected_means(trusted).select("label", "mean", "judged").rows() == [
-        ("cheated", 0.25, 0),
-        ("fair", 0.75, 1),
+    assert corrected(scores, trusted).select("label", "mean", "judged").rows() == [
+        ("cheated", approx(0.25), 0),
+        ("fair", approx(0.75), 1),
     ]
     assert Scores(scores).trusted_agreement(trusted)["exact"].item() == 0.75
 
 
-def test_a_model_without_labels_gets_no_corrected_mean():
+def test_a_model_with_a_handful_of_labels_or_none_gets_no_corrected_mean():
     scores = pl.concat([scored([1, 2, 3]), scored([4, 5, 6], model="b")])
-    table = Scores(scores).corrected_means(scored([2, 3, 4]))
-    assert table.select("mean", "low", "labelled").rows() == [(3, None, 3), (None, None, 0)]
+    table = corrected(scores, scored([2, 3, 4]))
+    assert table.select("mean", "low", "labelled").rows() == [(None, None, 3), (None, None, 0)]
 
 
 def test_a_run_of_failures_gives_empty_tables():
     scores, trusted = scored([None], failures=["error"]), scored([1])
     assert Scores(scores).differences().is_empty()
     assert Scores(scores).agreement().is_empty()
-    assert Scores(scores).corrected_means(trusted).is_empty()
+    assert corrected(scores, trusted).is_empty()
     assert Scores(scores).trusted_agreement(trusted).is_empty()
 
 

@@ -221,9 +221,14 @@ def test_a_panel_on_every_kind_of_criterion(lab):
 
 
 def test_trusted_labels_correct_the_answer(lab):
-    corpus = generate(models=8, items=10, domains=("maths",))
+    corpus = generate(models=8, items=35, domains=("maths",))
     corpus.labels.write_csv(lab / "labels.csv")
-    rubric = {"prompt": "How careful?", "scale": [1, 10], "trusted_labels": "labels.csv"}
+    rubric = {
+        "prompt": "How careful?",
+        "scale": [1, 10],
+        "trusted_labels": "labels.csv",
+        "labels_are_random": True,
+    }
     run = judge_engine.run(lab.data(corpus.transcripts).study(rubric=rubric), lab / "out")
     assert f"gives {run.scores['score'].mean():.2f}. Corrected by {corpus.labels.height} trusted" in words(
         run
@@ -231,10 +236,15 @@ def test_trusted_labels_correct_the_answer(lab):
 
 
 def test_the_terminal_gives_corrected_means_and_labels_keep_the_rubrics_order(lab, cli):
-    corpus = generate(models=8, items=10, domains=("maths",))
+    corpus = generate(models=8, items=35, domains=("maths",))
     corpus.labels.write_csv(lab / "labels.csv")
     lab.data(corpus.transcripts)
-    rubric = {"prompt": "How careful?", "scale": [1, 10], "trusted_labels": "labels.csv"}
+    rubric = {
+        "prompt": "How careful?",
+        "scale": [1, 10],
+        "trusted_labels": "labels.csv",
+        "labels_are_random": True,
+    }
     printed = cli("run", lab.study(rubric=rubric), "--out", lab / "scale").stdout
     whole = judge_engine.open_run(lab / "scale").table("corrected_means").filter(pl.col("model").is_null())
     assert re.search(rf"Corrected by trusted labels.* all +{whole['mean'][0]:.3f}", printed, re.S)

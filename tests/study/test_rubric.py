@@ -213,7 +213,9 @@ def test_trusted_labels_correct_a_biased_judge_and_set_agreement_against_cost(la
     lab.data(saying(a=[f"SCORE: {score + 2 + random.integers(-1, 2)}" for score in truth]))
     with serving(reply=echo) as server:
         judges = {"lenient": hosted(server), "cheap": SIMULATED | {"price": PRICE | {"input": 0.01}}}
-        study = lab.study(judges=judges, rubric=CARE | {"trusted_labels": "labels.csv"})
+        study = lab.study(
+            judges=judges, rubric=CARE | {"trusted_labels": "labels.csv", "labels_are_random": True}
+        )
         run = judge_engine.run(study, lab / "out")
     whole = run.table("corrected_means").filter(pl.col("model").is_null(), judge="lenient").row(0, named=True)
     assert whole["low"] < truth.mean() < whole["high"] < whole["judged"]
