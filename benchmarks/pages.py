@@ -25,7 +25,8 @@ EXAMPLE = Path(__file__).parents[1] / "transcripts"
 REPLY_CHARS = 1_000
 STUDIES = {
     "pairs": f"models = {json.dumps(str(EXAMPLE / 'models.csv'))}\n"
-    '[task]\nperiod = "2025-H1"\nitems = 2\n[run]\nprotocols = ["baseline", "pairwise"]\ndesign = "complete"\n',
+    '[task]\nperiod = "2025-H1"\nitems = 2\n'
+    '[run]\nprotocols = ["baseline", "pairwise"]\ndesign = "complete"\n',
     "rubric": "[task]\nitems = 10\n[rubric.criteria.care]\nprompt = 'How careful?'\n"
     "scale = [1, 10]\n[rubric.criteria.grounded]\nprompt = 'Is it grounded?'\n",
 }

@@ -27,12 +27,12 @@ _IS_PREPARATORY = IS_STEP | (pl.col("kind") == "notes")
 """Such judgments serve another, and are listed after the rest."""
 
 _BEST, _WORST = pl.col("ranks").list.min(), pl.col("ranks").list.max()
-_MODELS = pl.col("models").list.eval(pl.element().hash())
 
 
 def _with_models(column: str) -> pl.Expr:
     """The same number where each model has the same value in a parallel list, whatever their order."""
-    return (_MODELS * pl.col(column).cast(pl.List(pl.UInt64))).list.sum()
+    models, values = (pl.col(name).list.eval(pl.element().hash()) for name in ("models", column))
+    return (models * values).list.sum()
 
 
 _OUTCOME = _with_models("ranks")
@@ -45,7 +45,7 @@ _CASE = pl.struct("subject", "variant", "kind").hash()
 
 
 class Index:
-    """A run's judgments without their texts, in about 150 bytes each.
+    """A run's judgments without their texts, in about 110 bytes each.
 
     `row` is a judgment's place in the file. `subject` is the same for the same transcripts, in any order or
     view and before any judge.

@@ -303,7 +303,7 @@ const judgmentView = (() => {
         make("h3", {}, "The task"),
         make("div", { className: "turn user" }, viewer.passage(task, hits, viewer.SHORT)),
       ],
-      both,
+      (whole || j.models.length > 1) && both,
       whole &&
         fold(
           "The whole request, exactly as sent",
