@@ -7,6 +7,7 @@ import polars as pl
 
 from judge_engine.analysis.evaluation import TARGET, Contrast, contrast, coverage, evaluate
 from judge_engine.reporting import plots, wording
+from judge_engine.reporting.charts import BLUE, GREY, ORANGE, RED
 from judge_engine.reporting.claims import Claim, Tone, decide
 from judge_engine.reporting.links import link
 from judge_engine.reporting.notices import stopped_early
@@ -40,6 +41,7 @@ _VERDICTS = {
     "above": "Clearly worse",
     "too_little": "Too few models",
 }
+_COLOURS = {_VERDICTS["below"]: BLUE, _VERDICTS["unclear"]: ORANGE, _VERDICTS["above"]: RED}
 _ERRORS = {
     "n": "Models",
     "mse": ("Mean squared error", SIGNIFICANT),
@@ -76,8 +78,9 @@ def checks(run: Run) -> Answer:
     figures: list[Figure] = [(f"Typical miss{so_far}", miss(gain.mse), "root mean square, in capability")]
     yardstick = ""
     if run.manifest.headline_judge:
-        yardstick, free = _best_free(own, fits)
-        claims += [_judge_adds(run, yardstick, free, claims[0].tone), *_judge_alone(run, fits)]
+        free = best_free(own, fits)
+        yardstick = free.finding.against
+        claims += [_judge_adds(run, free, claims[0].tone), *_judge_alone(run, fits)]
         figures.append(("With no judge", miss(free.other_mse), yardstick))
     if run.manifest.headline != "baseline" and yardstick != _FREE["baseline"]:
         claims.append(_gain(gain))
@@ -142,7 +145,8 @@ def _gain(gain: Contrast) -> Claim:
     )
 
 
-def _best_free(own: pl.DataFrame, fits: pl.DataFrame) -> tuple[str, Contrast]:
+def best_free(own: pl.DataFrame, fits: pl.DataFrame) -> Contrast:
+    """`own` against the best protocol that costs nothing. To beat that one is to beat them all."""
     free = fits.filter(pl.col("protocol").is_in(list(_FREE)), judge="").sort("protocol")
     rivals = [
         contrast(own, rows, against=_FREE[rows["protocol"][0]]) for rows in free.partition_by("protocol")
@@ -151,10 +155,11 @@ def _best_free(own: pl.DataFrame, fits: pl.DataFrame) -> tuple[str, Contrast]:
     best = min(rivals, key=lambda rival: (-rival.finding.n, rival.other_mse))
     if best.finding.estimate.value > 0:  # It won, and may have been the luckiest of several.
         best = replace(best, finding=replace(best.finding, among=len(rivals)))
-    return best.finding.against, best
+    return best
 
 
-def _judge_adds(run: Run, yardstick: str, free: Contrast, tone: Tone) -> Claim:
+def _judge_adds(run: Run, free: Contrast, tone: Tone) -> Claim:
+    yardstick = free.finding.against
     figure = f"{yardstick} misses by {miss(free.other_mse)} on the same models"
     if stopped_early(run.summary):
         return Claim(
@@ -211,8 +216,8 @@ def _against_truth(own: pl.DataFrame) -> Section | None:
 
 def _protocols(run: Run, fits: pl.DataFrame) -> Section | None:
     errors = standings(fits)
-    series = pl.col("verdict").cast(pl.Enum([*_VERDICTS.values(), "Baseline"])).fill_null("Baseline")
-    rows = plots.points(charted(errors), "setup", "miss", series=series)
+    rows = plots.points(charted(errors), "setup", "miss", series=pl.col("verdict").fill_null("Baseline"))
+    colours = tuple(_COLOURS.get(each, GREY) for each in rows["series"].unique(maintain_order=True))
     guess = sqrt(errors.filter(protocol="baseline")["mse"].item())
     used = {*errors["protocol"], *errors["judge"]}
     by_task = evaluate(fits, ["task", "judge", "protocol"]).sort("task", "mse")
@@ -223,7 +228,10 @@ def _protocols(run: Run, fits: pl.DataFrame) -> Section | None:
         "A protocol is a way to predict. Each is checked on the same models, and set against the baseline "
         "(the dashed line) by a paired t-test of its own. "
         f"The report's answer uses “{run.manifest.headline}”, which was fixed before any result was seen.",
-        chart("Protocols", plots.intervals(rows, "Typical miss, with its 95% interval", rule=guess)),
+        chart(
+            "Protocols",
+            plots.intervals(rows, "Typical miss, with its 95% interval", rule=guess, colours=colours),
+        ),
         fold(
             "What each protocol does",
             terms({name: words for name, words in wording.PROTOCOLS.items() if name in used}),

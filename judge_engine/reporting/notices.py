@@ -88,7 +88,9 @@ def _not_judged(run: Run) -> Iterator[str]:
     if not stopped_early(run.summary):
         return
     manifest = run.manifest
-    if run.summary.judged:
+    if not run.summary.judged:
+        yield "Nothing was judged."
+    else:
         usable = run.scan(JUDGMENTS).filter(pl.col("failure").is_null())
         seen = usable.select(TASK, "judge", "models").explode("models").unique().collect(engine="streaming")
         tasks = {f"{task['domain']} {task['period']}".strip(): task for task in manifest.tasks}

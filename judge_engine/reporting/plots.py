@@ -40,13 +40,22 @@ def points(
 
 
 def intervals(
-    rows: pl.DataFrame, title: str, *, rule: float | None = None, log: bool = False, form: str = PLAIN
+    rows: pl.DataFrame,
+    title: str,
+    *,
+    rule: float | None = None,
+    log: bool = False,
+    form: str = PLAIN,
+    colours: tuple[str, ...] = (),
 ) -> Spec | None:
     """A dot and a line for each `name`. Rows of one name are told apart by `series`."""
     rows, extent = _first_names(_drawable(rows, log))
     if rows.is_empty():
         return None
-    shared, step = {"y": _ROW, "tooltip": _tooltip(rows, form)} | _series(rows), _step(rows)
+    shared, step = (
+        {"y": _ROW, "tooltip": _tooltip(rows, form)} | _series(rows, looks=colours, always=bool(colours)),
+        _step(rows),
+    )
     if "series" in rows and rows.drop_nulls("low")["name"].is_duplicated().any():
         shared["yOffset"] = {"field": "series", "scale": {"domain": _names(rows), "paddingOuter": 0.6}}
         step = 14 + 10 * rows["series"].n_unique()
@@ -107,16 +116,14 @@ def against_cost(rows: pl.DataFrame, cost_title: str, title: str, *, log: bool) 
         layers.append(steps | _data(rows.filter("efficient").select("cost", "value")))
     if "advised" in rows:
         ring = {"type": "point", "filled": False, "size": 420, "color": INK}
-        label = {
-            "type": "text",
-            "text": "Recommended",
-            "align": "left",
-            "dx": 12,
-            "dy": 17,
-            "fontWeight": 700,
-        }
-        advised = _data(rows.filter("advised").select("cost", "value"))
-        layers += [_layer(mark, x=x, y=y) | advised for mark in (ring, label)]
+        advised = rows.filter("advised").select("cost", "value")
+        side = (
+            {"align": "right", "dx": -12}
+            if (advised["cost"] > max(rows["cost"]) / 4).any()
+            else {"align": "left", "dx": 12}
+        )
+        label = {"type": "text", "text": "Recommended", "dy": 17, "fontWeight": 700} | side
+        layers += [_layer(mark, x=x, y=y) | _data(advised) for mark in (ring, label)]
     return _chart(rows, *layers, height=340)
 
 

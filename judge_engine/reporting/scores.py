@@ -56,7 +56,7 @@ def scores(run: Run) -> Answer | None:
         form = _form(rows, asked)
         address = link(variant=FULL, criterion=name if prefix else None)
         answer = Claim("score", prefix + _verdict(rows, asked, form), tone="answer", link=address)
-        answer = _with_gap(answer, run.table("score_differences"), rows, among=full["criterion"].n_unique())
+        answer = with_gap(answer, run.table("score_differences"), rows, among=full["criterion"].n_unique())
         claims += [answer, *_correction(whole, form), *_checks(run, name, prefix)]
         sections.append(_criterion(run, means.filter(criterion=name), rows, asked, prefix))
     transcripts = full.unique(["model", "criterion"]).group_by("criterion").agg(pl.col("n").sum())["n"].max()
@@ -122,7 +122,7 @@ def _verdict(rows: pl.DataFrame, asked: dict[str, Any], form: str) -> str:
     return f"The judge's {what} runs from {lowest} to {highest}{scale}."
 
 
-def _with_gap(answer: Claim, differences: pl.DataFrame | None, rows: pl.DataFrame, *, among: int) -> Claim:
+def with_gap(answer: Claim, differences: pl.DataFrame | None, rows: pl.DataFrame, *, among: int) -> Claim:
     """Say whether the lowest and the highest model really differ. Some two always lie furthest apart."""
     if differences is None or rows["label"].count() or rows.height < 2:
         return answer
@@ -133,7 +133,7 @@ def _with_gap(answer: Claim, differences: pl.DataFrame | None, rows: pl.DataFram
     row = pair.row(0, named=True)
     finding = Finding(
         estimate=interval({"difference": row["difference"], "p": row["p_holm"]}, "difference", prefix=""),
-        test="Paired t-test, adjusted for every pair,",
+        test="Paired t-test (Holm's, over all pairs)",
         against="no difference",
         n=row["items"],
         unit="item",
