@@ -63,7 +63,8 @@ def ablation(random):
 def recommendation(random):
     """Paying for a judge that is no better than the free baseline."""
     judges = [{"judge": f"j{cost}", "cost_usd": float(cost)} for cost in (1, 5, 61)]
-    return frontier(equals(random, [{"protocol": "baseline"}, *judges]), margin=0.1)[1]["cost"].item() > 0
+    fits = equals(random, [{"protocol": "baseline"}, *judges])
+    return frontier(fits, margin=0.1, answer=("full", "j5", "listwise"))[1]["cost"].item() > 0
 
 
 def kind(random):
@@ -143,8 +144,8 @@ def reliability(random):
 NULLS = [gain, judge_adds, ablation, recommendation, kind, coverage, bias, gap, score_ablation, reliability]
 
 
-def rate(null, runs):
-    return np.mean([null(np.random.default_rng(seed)) for seed in range(runs)])
+def rate(null, seeds):
+    return np.mean([null(np.random.default_rng(seed)) for seed in seeds])
 
 
 def _judge(noise, price=1.0):
@@ -233,7 +234,7 @@ def main():
     parser.add_argument("--studies", type=int, default=0)
     asked, rates = parser.parse_args(), defaultdict(dict)
     for null in NULLS if asked.draws else []:
-        rates[null.__name__]["drawn"] = f"{rate(null, asked.draws):.1%}"
+        rates[null.__name__]["drawn"] = f"{rate(null, range(asked.draws)):.1%}"
     for world in (equal_judges, no_signal, equal_models) if asked.studies else []:
         counts = Counter()
         for seed in range(asked.studies):

@@ -24,6 +24,7 @@ from judge_engine.stats.significance import (
     Interval,
     bootstrap_ratio,
     mean_test,
+    permutation_p,
     slope_test,
     student_log_density,
     two_sample_test,
@@ -136,7 +137,7 @@ def compare_targets(predictions: pl.DataFrame, column: str, by: Sequence[str] = 
     """The error for each kind of target that `column` tells apart, such as `reasoning` or `above_best_bin`.
 
     Columns: `n`, `mse`, `bias` (prediction minus truth), and the `difference` in squared error from all other
-    targets, by Welch's test.
+    targets, by Welch's test. Squared errors are skewed, so the report goes by `permutation_p`.
     """
     targets = _by_target(_scored(predictions).drop_nulls(column), [*by, column], "error", "miss")
     kinds = targets.select(kind=pl.col(column).unique())
@@ -147,9 +148,17 @@ def compare_targets(predictions: pl.DataFrame, column: str, by: Sequence[str] = 
         error, miss = arrays(group, "error", "miss")
         mse, low, high, _ = mean_test(error[inside])
         difference = two_sample_test(error[inside], error[~inside])
-        return int(inside.sum()), mse, max(low, 0), high, *mean_test(miss[inside]), *difference
+        return (
+            int(inside.sum()),
+            mse,
+            max(low, 0),
+            high,
+            *mean_test(miss[inside]),
+            *difference,
+            permutation_p(error, inside),
+        )
 
-    columns = ["n", *named("mse", p=False), *named("bias"), *named("difference")]
+    columns = ["n", *named("mse", p=False), *named("bias"), *named("difference"), "permutation_p"]
     return summarise(crossed, [*by, column], columns, row).filter(pl.col("n") > 0)
 
 

@@ -90,13 +90,11 @@ def _judges(full: pl.DataFrame, seed: int) -> Tables:
 
 
 def _frontier(problem: Problem, fits: pl.DataFrame) -> Tables:
-    """The chosen judge is no set-up that one could buy: choosing it takes every judge's judgments."""
     options = fits.filter(
-        EXPERIMENT.is_in([FULL, *_BUDGETS]),
-        pl.col("protocol").is_in([*problem.protocols, "baseline"]),
-        pl.col("judge") != CHOSEN,
+        EXPERIMENT.is_in([FULL, *_BUDGETS]), pl.col("protocol").is_in([*problem.protocols, "baseline"])
     )
-    table, choice = frontier(options, margin=problem.study.experiments.margin, seed=problem.study.task.seed)
+    study, answer = problem.study, (FULL, problem.headline_judge, problem.headline)
+    table, choice = frontier(options, margin=study.experiments.margin, answer=answer, seed=study.task.seed)
     return {"frontier": table, "frontier_choice": choice}
 
 

@@ -5,19 +5,22 @@ import polars as pl
 
 from judge_engine.analysis.evaluation import SETUP
 from judge_engine.analysis.sweeps import errors, spending
-from judge_engine.runs.schema import FULL
-from judge_engine.stats.arrays import Floats
+from judge_engine.runs.schema import CHOSEN, FULL
+from judge_engine.stats.arrays import Floats, Mask
 from judge_engine.stats.findings import FEWEST, LEVEL
-from judge_engine.stats.significance import RESAMPLES, behind_any
+from judge_engine.stats.significance import RESAMPLES, behind_any, mean_test
 
 _FOLDS = 10
 
 
-def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
+def frontier(
+    fits: pl.DataFrame, *, margin: float, answer: tuple[str, str, str] | None = None, seed: int = 0
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each set-up's mean squared error and cost from an empty cache; and the one row to choose.
 
     `fits` are as in `sweeps`. Only set-ups that ran on every task take part. Bands resample the models.
     `p` tests that a set-up is no worse than any other, and too few `models` give no choice.
+    The choice is never one that the run's `answer` clearly beats, which would contradict the report.
     Choosing and scoring on the same models flatters the choice. `optimism` says by how much: the choice
     is made again without each tenth of the models, and scored on that tenth.
     """
@@ -25,6 +28,9 @@ def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.Da
     setups = spending(fits).join(by_model.group_by(SETUP).agg("error"), on=SETUP)
     repeated = (pl.col("protocol") == "baseline") & (pl.col("variant") != FULL)
     setups = setups.filter(~repeated, pl.col("tasks") == pl.col("tasks").max())
+    answered = [own for *setup, own in setups.select(*SETUP, "error").rows() if tuple(setup) == answer]
+    # The chosen judge is no set-up that one could buy: choosing it takes every judge's judgments.
+    setups = setups.filter(pl.col("judge") != CHOSEN)
     unit = _unit(setups)
     setups = setups.sort(unit, *SETUP)
     cost, error = setups[unit].to_numpy(), np.array(setups["error"].to_list())
@@ -40,8 +46,11 @@ def frontier(fits: pl.DataFrame, *, margin: float, seed: int = 0) -> tuple[pl.Da
     if models < FEWEST["model"]:
         return table, table.clear()
 
-    pick, fold = _cheapest(error, cost, margin, seed), np.arange(models) % _FOLDS
-    unseen = [error[_cheapest(error[:, fold != k], cost, margin, seed), fold == k] for k in np.unique(fold)]
+    def choose(used: Mask) -> int:
+        return _cheapest(error[:, used], [np.array(own)[used] for own in answered], cost, margin, seed)
+
+    pick, fold = choose(np.full(models, True)), np.arange(models) % _FOLDS
+    unseen = [error[choose(fold != k), fold == k] for k in np.unique(fold)]
     optimism = max(float(np.concatenate(unseen).mean() - mse[pick]), 0.0)
     advice = f"The cheapest set-up that is not clearly worse than any other is {describe(table, pick)}."
     return table, table[pick].with_columns(margin=margin, optimism=optimism, advice=pl.lit(advice))
@@ -68,11 +77,16 @@ def _unit(setups: pl.DataFrame) -> str:
     return "judgments" if setups.filter(pl.col("judgments") > 0, chars=0).height else "chars"
 
 
-def _cheapest(error: Floats, cost: Floats, margin: float, seed: int) -> int:
+def _cheapest(error: Floats, answered: list[Floats], cost: Floats, margin: float, seed: int) -> int:
     """Set-ups are tested from the cheapest up until one stands, so the tests need not share the level."""
     mse = error.mean(axis=1)
-    return next(
-        int(row)
-        for row in np.lexsort((mse, cost))
-        if mse[row] <= mse.min() * (1 + margin) or behind_any(error, row, seed=seed) >= LEVEL
-    )
+
+    def stands(row: int) -> bool:
+        beaten = any(
+            gap.value > 0 and gap.p < LEVEL for gap in (mean_test(error[row] - own) for own in answered)
+        )
+        return mse[row] <= mse.min() * (1 + margin) or not (
+            beaten or behind_any(error, row, seed=seed) < LEVEL
+        )
+
+    return int(next(filter(stands, np.lexsort((mse, cost)))))

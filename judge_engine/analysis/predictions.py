@@ -37,9 +37,12 @@ def headline(problem: Problem, fits: pl.DataFrame) -> pl.DataFrame:
 
 
 def prediction_tables(
-    fitter: Fitter, fits: pl.DataFrame, remarks: Sequence[Remark], notes: list[Note]
+    fitter: Fitter, fits: pl.DataFrame, remarks: Sequence[Remark], notes: list[Note], *, finished: bool
 ) -> dict[str, pl.DataFrame]:
-    """`remarks` are those on the variants. What there is to say of the tables is added to `notes`."""
+    """`remarks` are those on the variants. What there is to say of the tables is added to `notes`.
+
+    A run that is not `finished` has judged some set-ups more than others, so it gets no experiment's table.
+    """
     problem = fitter.problem
     single = {each.name for each in fitter.variants if each.draws == 1 and each.experiment != "sensitivity"}
     public = fits.filter(
@@ -49,18 +52,23 @@ def prediction_tables(
     measured = fits.filter(role="target" if problem.tasks.truth.height else "reference").drop_nulls("truth")
     refused = {remark.variant for remark in remarks if isinstance(remark, Skip)}
     full, seed = measured.filter(variant=FULL), problem.study.task.seed
-    return {
+    answered = headline(problem, full)
+    alike = full.join(answered, on=_TASK, how="semi") if answered.height else full
+    tables = {
         "fits": fits,
         "predictions": public.select(PREDICTION_COLUMNS),
         "answer": _answer(problem, headline(problem, fits)),
-        "errors": evaluate(full, ["judge", "protocol"], seed=seed),
+        "errors": evaluate(alike, ["judge", "protocol"], seed=seed),
         "errors_by_task": evaluate(full, [*_TASK, "judge", "protocol"], seed=seed),
-        "judge_choice": ensembles.choices(fits) if len(problem.judge_names) > 1 else pl.DataFrame(),
         "truth": problem.tasks.truth,
         "items": problem.tasks.items,
         "abilities": problem.tasks.abilities,
-        "reference_strength": by_reference_strength(fits, measured, seed),
-    } | experiment_tables(problem, measured, refused, notes)
+    }
+    if finished:
+        tables["judge_choice"] = ensembles.choices(fits) if len(problem.judge_names) > 1 else pl.DataFrame()
+        tables["reference_strength"] = by_reference_strength(fits, measured, seed)
+        tables |= experiment_tables(problem, measured, refused, notes)
+    return tables
 
 
 def _answer(problem: Problem, fits: pl.DataFrame) -> pl.DataFrame:

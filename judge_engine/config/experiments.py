@@ -51,7 +51,7 @@ class ExperimentSettings(Table):
     draws: Annotated[PositiveInt, Affects.REPORT] = 30
     """How many random subsets or shuffles each variant takes."""
     margin: Annotated[NonNegativeFloat, Affects.REPORT] = 0.1
-    """The frontier names the cheapest set-up whose error is within this share of the best one's."""
+    """The frontier counts an error within this share of the lowest as no worse, whatever its test says."""
 
     @field_validator("remove", "keep", "random")
     @classmethod

@@ -93,7 +93,9 @@ class Predict(Comparing):
         fitter = self._fitter(self.variants, judgments, so_far)
         results = Results({"diagnostics": self.diagnostics(judgments)}, remarks=fitter.remarks)
         if (fits := all_fits(fitter)).height:
-            results.tables |= prediction_tables(fitter, fits, self.remarks, results.notes)
+            results.tables |= prediction_tables(
+                fitter, fits, self.remarks, results.notes, finished=not so_far.unreached
+            )
             each = scales(self.tasks.tasks, judgments, headline(self._problem, fits))
             results.tables["differences"] = difference_tables(each)
             results.answered = not results.tables["answer"].is_empty()

@@ -32,6 +32,8 @@ _CHANNEL_COLUMNS = {
     "tool_outputs": ["tool_output_chars"],
 }
 _DROPPING = ("references", "without_self")
+_YARDSTICKS = ("best_reference", "time_trend", "accuracy")
+"""These are free, and always fitted, so that the report can say what the judge added."""
 _MAX_DROPPED = 32
 _WITHHELD = (
     "Some models withheld their reasoning, so only the features protocol reads any. "
@@ -63,7 +65,7 @@ def _expansions(job: Job) -> Iterator[Variant | Remark]:
     anchored = "portfolio" in judged_kinds(job.protocols) and _predicts(job)
     fulls = list(_of_tasks(job, job.tasks, FULL))
     for full in fulls:
-        yield replace(full, protocols=(*dict.fromkeys([*full.protocols, "best_reference", "time_trend"]),))
+        yield replace(full, protocols=(*dict.fromkeys([*full.protocols, *_YARDSTICKS]),))
         yield from _views(job, full)
         for size in possible.list_size:
             yield replace(full.only("listwise", "any"), name=f"list_size:{size}", list_size=size)

@@ -22,6 +22,7 @@ from judge_engine.reporting.wording import (
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL
 from judge_engine.stats.findings import Finding
+from judge_engine.stats.significance import Interval
 
 _RATIO = "Squared error ÷ the baseline's (lower is better)"
 _CURVES = {
@@ -183,7 +184,7 @@ def _target_groups(run: Run) -> Answer | None:
         "Kinds of model",
         "Are some models harder to predict? Quarters order them by their lead over the best reference.",
         chart("Error by kind of model", plots.intervals(points, "Mean squared error")),
-        fold("Errors and bias", table(rows, **columns, difference_p=("p, against the rest", ".3f"))),
+        fold("Errors and bias", table(rows, **columns, permutation_p=("p, against the rest", ".3f"))),
         fold(
             "Growth of the error with the lead over the best reference",
             table(run.table("error_slope"), **estimate("slope", "Slope"), slope_p=("p", ".3f")),
@@ -194,16 +195,18 @@ def _target_groups(run: Run) -> Answer | None:
 
 def harder_kinds(rows: pl.DataFrame) -> list[Claim]:
     """Each `kind` whose error clearly differs from the rest's or, if none does, the nearest to it."""
+    if "permutation_p" not in rows:  # A folder of release 0.1.0.
+        return []
     rows = rows.with_columns(
         fewer=pl.min_horizontal("n", pl.col("n").sum().over("group") - pl.col("n")),
         # Of two kinds, either one's test is the other's.
         repeated=(pl.len().over("group") == 2) & pl.col("difference").lt(0),
     ).filter(~pl.col("repeated").fill_null(False))
     claims = []
-    for row in rows.sort("difference_p", nulls_last=True).to_dicts():
+    for row in rows.to_dicts():
         finding = Finding(
-            estimate=interval(row, "difference"),
-            test="Welch's test",
+            estimate=Interval(interval(row, "difference").value, p=row["permutation_p"]),
+            test="Permutation test",
             against="the other models",
             n=row["fewer"],
             unit="model",

@@ -4,7 +4,9 @@ import polars as pl
 
 from judge_engine.analysis.differences import differences
 from judge_engine.reporting import plots, wording
+from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.leads import preferred, standing, to_settle
+from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import (
     MAX_PANELS,
     Answer,
@@ -15,6 +17,7 @@ from judge_engine.reporting.outline import (
     estimate,
     flags,
     fold,
+    model_links,
     panels,
     section,
     table,
@@ -25,7 +28,6 @@ from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.stats.findings import FEWEST
 
-_NAMED_BOARDS = 4
 _STRENGTH = "Strength, in log-odds"
 _COLUMNS = {
     **estimate("strength", "Strength", prefix=""),
@@ -63,10 +65,13 @@ def ranking(run: Run) -> Answer | None:
     ablations = section("Ablations", "The same models, ranked on other views of their transcripts.", *varied)
     figures = [("Models ranked", f"{full['model'].n_unique():,}", f"on {count(len(each), 'leaderboard')}")]
     gaps, moves = differences(run), trend(run, full.with_columns(panel="board"), "strength", _STRENGTH)
-    leads = [words for board in each[:_NAMED_BOARDS] for words in (_latest(run, board), _leader(board, gaps))]
-    return Answer(
-        [*filter(None, leads), *moves.sentences], figures, [*moves.sections, leaderboard, ablations]
-    )
+    leads = [
+        Claim("leader", words, tone="answer", link=link(board.row(0, named=True), model=None))
+        for board in each[:MAX_PANELS]
+        for words in (_latest(run, board), _leader(board, gaps))
+        if words
+    ]
+    return Answer([*leads, *moves.sentences], figures, [*moves.sections, leaderboard, ablations])
 
 
 def _latest(run: Run, board: pl.DataFrame) -> str:
@@ -119,7 +124,11 @@ def _own(gaps: pl.DataFrame, board: pl.DataFrame) -> pl.DataFrame:
 def _board(board: pl.DataFrame) -> list[Part | None]:
     rows = plots.points(board, "model", "strength", prefix="", series=pl.format("Group {}", "component"))
     plot = plots.intervals(rows, _STRENGTH, rule=0)
-    return [chart(f"Leaderboard {board['board'][0]}".strip(), plot), flags(board)]
+    return [
+        chart(f"Leaderboard {board['board'][0]}".strip(), plot),
+        model_links("Read the judgments of", board),
+        flags(board),
+    ]
 
 
 def _variants(board: pl.DataFrame) -> Chart | None:

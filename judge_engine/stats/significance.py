@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from judge_engine.stats.arrays import Floats, Integers, sigmoid
+from judge_engine.stats.arrays import Floats, Integers, Mask, sigmoid
 
 NAN = float("nan")
 RESAMPLES = 2000
@@ -87,6 +87,14 @@ def two_sample_test(one: Floats, other: Floats) -> Interval:
     parts = np.array([one.var(ddof=1), other.var(ddof=1)]) / sizes
     dof = parts.sum() ** 2 / np.sum(parts**2 / (sizes - 1)) if parts.any() else NAN
     return t_interval(one.mean() - other.mean(), np.sqrt(parts.sum()), dof)
+
+
+def permutation_p(values: Floats, inside: Mask, *, seed: int = 0) -> float:
+    """The p-value, two-sided, that those `inside` are like the rest. Unlike Welch's, skew cannot fool it."""
+    dealt = np.random.default_rng(seed).permuted(np.tile(inside, (RESAMPLES, 1)), axis=1) @ values
+    own, slack = values[inside].sum(), _ROUNDING * np.abs(values).max()
+    tail = min(np.sum(dealt >= own - slack), np.sum(dealt <= own + slack))
+    return min(float(2 * (tail + 1) / (RESAMPLES + 1)), 1.0)
 
 
 def slope_test(x: Floats, y: Floats) -> Interval:

@@ -39,6 +39,15 @@ def test_a_lead_within_noise_is_not_worth_sixty_times_the_price():
     assert frontier(fits.filter(pl.col("model") < 5), margin=0.1)[1].is_empty()
 
 
+def test_the_choice_is_never_one_that_the_answer_clearly_beats():
+    random = np.random.default_rng(0)
+    misses = 1 + random.random(12)
+    rivals = [fitted(f"j{n}", misses + random.normal(0, 0.5, 12), 9) for n in range(9)]
+    fits = pl.concat([fitted("", misses), fitted("steady", misses - 0.05, 1), *rivals])
+    assert frontier(fits, margin=0)[1]["judge"].item() == ""
+    assert frontier(fits, margin=0, answer=("full", "steady", "listwise"))[1]["judge"].item() == "steady"
+
+
 def test_optimism_makes_up_the_luck_in_a_choice_among_equals():
     random, chosen = np.random.default_rng(0), []
     for _ in range(10):

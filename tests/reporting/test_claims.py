@@ -75,6 +75,7 @@ def test_a_run_stopped_at_any_budget_claims_nothing_without_evidence(stopped, se
     assert run.summary.status == "over_budget"
     assert "raise budget_usd" in notice and "withheld" in notice
     assert not EXPERIMENTS & {section.title for section in report.sections}
+    assert not {"ablations", "frontier", "frontier_choice", "judge_choice", "sweeps"} & set(run.tables)
     assert report.figures[-1][0] == "Pretend cost so far" and "empty cache" not in report.figures[-1][2]
     for name, column in (("maths", "domain"), ("coding", "domain"), ("dear", "judge"), ("cheap", "judge")):
         assert (name in notice or "Nothing was judged." in notice) == (name not in judged[column])
@@ -96,13 +97,15 @@ def test_a_run_stopped_at_any_budget_claims_nothing_without_evidence(stopped, se
         words = " ".join(claim.words for claim in report.claims)
         stated = re.search(r"so far typically miss by (.*?)\. With no judge, .*? by (.*?) on the same", words)
         assert [*map(float, stated.groups())] == pytest.approx([miss(own), least], abs=0.005)
+        errors = run.table("errors").filter(judge="")
+        assert errors["mse"].min() ** 0.5 == pytest.approx(least)
         assert (" only," in words) == (own["domain"].n_unique() == 1)
 
 
 @pytest.mark.parametrize("null", NULLS["NULLS"], ids=lambda null: null.__name__)
 def test_a_claim_is_rare_where_nothing_was_planted(null):
-    # So few draws put a true 5% over the line one time in six, and then five times as many decide.
-    assert NULLS["rate"](null, 43) <= 0.07 or NULLS["rate"](null, 215) <= 0.07
+    # So few draws put a true 5% over the line one time in six, and then fresh draws decide.
+    assert NULLS["rate"](null, range(43)) <= 0.07 or NULLS["rate"](null, range(1000, 1200)) <= 0.07
 
 
 def test_findings_that_share_a_question_share_the_level():
@@ -214,11 +217,11 @@ def test_a_saved_chart_stands_alone_and_marks_lead_to_judgments(planted_channel)
             assert page.locator(f"{entry.get_attribute('href')} h2").inner_text() == entry.inner_text()
         # The page is left only in thought, since `opened` allows no other request.
         page.evaluate(
-            "navigation.addEventListener('navigate', (to) => { went = to.destination.url; to.preventDefault() })"
+            "navigation.addEventListener('navigate', (e) => { went = e.destination.url; e.preventDefault() })"
         )
         figure.locator("[aria-label*='Predicted'][aria-roledescription='point']").click()
         assert page.evaluate("went").endswith("judgments.html#model=birch-2&domain=maths&variant=full")
-    title = judge_engine.report_charts(planted_channel)["protocols"].title
+    title = judge_engine.report_charts(planted_channel)["protocols"].title.to_dict()
     assert title["text"] == "Protocols" and title["subtitle"][0].startswith("Simulation.")
 
 
