@@ -17,7 +17,7 @@ from judge_engine.reporting.notices import cost_label
 from judge_engine.reporting.outline import Section
 from judge_engine.reporting.report import outline
 from judge_engine.reporting.wording import chance, without_folders
-from judge_engine.runs.schema import ERROR_MODEL
+from judge_engine.runs.notes import Note
 from judge_engine.simulation.corpus import generate
 from judge_engine.simulation.service import Scripted
 
@@ -279,7 +279,7 @@ def test_money_is_not_pretend_where_embeddings_are_real(backtest):
 
 def test_an_error_model_that_cannot_be_fitted_says_why(lab):
     run = judge_engine.run(lab.data(*all_solved(4, 2)).study(), lab / "out")
-    run.summary.notes.append(f"{ERROR_MODEL}It needs NumPyro.")
+    run.summary.typed_notes.append(Note("It needs NumPyro.", "error_model"))
     judge_engine.write_pages(run)
     assert "could not be fitted. It needs NumPyro." in words(run)
 
