@@ -15,6 +15,7 @@ import polars as pl
 
 import judge_engine
 from judge_engine.analysis import evaluation
+from judge_engine.analysis.dependence import checked
 from judge_engine.analysis.diagnostics import diagnose
 from judge_engine.analysis.frontier import frontier
 from judge_engine.analysis.scores import Scores
@@ -26,6 +27,7 @@ from judge_engine.reporting.reliability import RELIABLE, weakest
 from judge_engine.reporting.report import outline
 from judge_engine.reporting.scores import view_findings, with_gap
 from judge_engine.simulation.corpus import generate
+from judge_engine.stats.calibration import Signal, calibrate
 
 _FIT = {"domain": "", "period": "", "variant": "full", "draw": 0, "judge": "", "protocol": "listwise"}
 _FIT |= {"truth": 0.0, "scale": 1.0, "dof": 9.0, "judgments": 1, "chars": 1, "cost_usd": 0.0}
@@ -42,6 +44,20 @@ def equals(random, setups, models=None):
     )
 
 
+def backtests(random, setups):
+    """Equally noisy readings of one signal. Each is calibrated on 8 references, which 8 targets exceed."""
+    truth = random.normal(size=16) + np.repeat([0, 1], 8)
+    signal, frames = truth + 0.3 * random.normal(size=16), []
+    for labels in setups:
+        read = Signal("", signal + 0.4 * random.normal(size=16), np.full(16, 0.4**2))
+        mean = calibrate([read], truth[:8], np.zeros(8), 16).mean
+        rows = {"model": range(16), "role": np.repeat(["reference", "target"], 8), "truth": truth}
+        frames.append(
+            pl.DataFrame(_FIT | labels | rows | {"prediction": mean, "low": mean - 1, "high": mean + 1})
+        )
+    return checked(pl.concat(frames))
+
+
 def gain(random):
     fits = equals(random, [{}, {"protocol": "baseline"}])
     return evaluation.contrast(*fits.partition_by("protocol"), against="").finding.clear
@@ -56,14 +72,14 @@ def judge_adds(random):
 
 def ablation(random):
     """Judges are compared with each other by the same test."""
-    fits = equals(random, [{}, *({"variant": f"remove:{part}"} for part in range(6))])
+    fits = backtests(random, [{}, *({"variant": f"remove:{part}"} for part in range(3))])
     return any(each.clear for each in evaluation.findings(evaluation.compare_variants(fits), against=""))
 
 
 def recommendation(random):
     """Paying for a judge that is no better than the free baseline."""
     judges = [{"judge": f"j{cost}", "cost_usd": float(cost)} for cost in (1, 5, 61)]
-    fits = equals(random, [{"protocol": "baseline"}, *judges])
+    fits = backtests(random, [{"protocol": "baseline"}, *judges])
     return frontier(fits, margin=0.1, answer=("full", "j5", "listwise"))[1]["cost"].item() > 0
 
 

@@ -146,7 +146,10 @@ def _effect_within_rivals(pairs: pl.DataFrame, sign: str) -> _Measured:
     varied = count[(share > 0) & (share < 1)]
     # Each fixed effect uses up a degree of freedom.
     inflation = varied.sum() / max(varied.sum() - len(varied), 1)
-    return clustered_mean(xy[xx > 0], xx[xx > 0], inflation=inflation), int(varied.sum()), int(np.sum(xx > 0))
+    xy, xx = xy[xx > 0], xx[xx > 0]
+    # The fit lies closest to the heaviest items, which would hide some of their spread.
+    effective = xx.sum() ** 2 / (xx @ xx) if len(xx) > 1 else np.inf
+    return clustered_mean(xy, xx, inflation=inflation / (1 - 1 / effective)), int(varied.sum()), len(xx)
 
 
 def _lead(values: Floats | Mask) -> pl.Expr:

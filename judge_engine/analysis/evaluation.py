@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 import scipy
 
+from judge_engine.analysis.dependence import design_effect
 from judge_engine.analysis.frames import Row, arrays, interval, named, summarise
 from judge_engine.errors import NotComputableError
 from judge_engine.runs.schema import FULL
@@ -70,18 +71,19 @@ def evaluate(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, seed: int 
 def compare_variants(predictions: pl.DataFrame, by: Sequence[str] = SETUP, *, seed: int = 0) -> pl.DataFrame:
     """Each variant against `full`, with the same judge and protocol, on the targets that both predicted.
 
-    Columns: `n, mse, full_mse`, and `ratio` and `difference` as in `evaluate`.
+    Columns: `n, mse, full_mse`, and `ratio` and `difference` as in `evaluate`. By the
+    `design_effect`, the report widens that test.
     """
     scored = _scored(predictions)
     others, full = scored.filter(pl.col("variant") != FULL), scored.filter(variant=FULL)
     paired = _beside(others, full, on=[*TARGET, "judge", "protocol"]).drop_nulls("other_error")
 
-    def row(targets: pl.DataFrame) -> Row:
+    def row(group: pl.DataFrame) -> Row:
+        targets = _by_target(group, [], "paired_error", "other_error")
         errors = targets.select("paired_error", "other_error").mean().row(0)
-        return targets.height, *errors, *_against_other(targets, seed)
+        return targets.height, *errors, *_against_other(targets, seed), design_effect(group)
 
-    targets = _by_target(paired, by, "paired_error", "other_error")
-    return summarise(targets, by, ["n", "mse", "full_mse", *_COMPARISON], row)
+    return summarise(paired, by, ["n", "mse", "full_mse", *_COMPARISON, "design_effect"], row)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +103,12 @@ def contrast(own: pl.DataFrame, other: pl.DataFrame, *, against: str) -> Contras
         _by_target(paired, [], "paired_error", "other_error"), "paired_error", "other_error"
     )
     finding = Finding(
-        estimate=mean_test(errors - others), test=_PAIRED, against=against, n=len(errors), unit="model"
+        estimate=mean_test(errors - others),
+        test=_PAIRED,
+        against=against,
+        n=len(errors),
+        unit="model",
+        design_effect=design_effect(paired),
     )
     return Contrast(mean_test(errors).value, mean_test(others).value, finding)
 
@@ -116,6 +123,7 @@ def findings(compared: pl.DataFrame, *, against: str) -> list[Finding]:
             n=row["n"],
             unit="model",
             among=compared.height,
+            design_effect=row.get("design_effect", 1.0),
         )
         for row in compared.to_dicts()
     ]
@@ -261,7 +269,7 @@ def _scored(predictions: pl.DataFrame) -> pl.DataFrame:
 
 def _beside(scored: pl.DataFrame, other: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     """Each row with the matching row of `other`. `paired_error` is its error where it has a match."""
-    other = other.select(*on, other_error="error", other_log_density="log_density")
+    other = other.select(*on, other_miss="miss", other_error="error", other_log_density="log_density")
     joined = scored.join(other, on=on, how="left", validate="m:1", nulls_equal=True)
     return joined.with_columns(paired_error=pl.when(pl.col("other_error").is_not_null()).then("error"))
 

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from judge_engine.analysis.evaluation import SETUP
+from judge_engine.analysis.evaluation import SETUP, contrast
 from judge_engine.analysis.sweeps import errors, spending
 from judge_engine.runs.schema import CHOSEN, FULL
-from judge_engine.stats.arrays import Floats, Mask
+from judge_engine.stats.arrays import Mask
 from judge_engine.stats.findings import FEWEST, LEVEL
-from judge_engine.stats.significance import RESAMPLES, behind_any, mean_test
+from judge_engine.stats.significance import RESAMPLES, behind_any, clustered_mean
 
 _FOLDS = 10
 
@@ -28,26 +28,42 @@ def frontier(
     setups = spending(fits).join(by_model.group_by(SETUP).agg("error"), on=SETUP)
     repeated = (pl.col("protocol") == "baseline") & (pl.col("variant") != FULL)
     setups = setups.filter(~repeated, pl.col("tasks") == pl.col("tasks").max())
-    answered = [own for *setup, own in setups.select(*SETUP, "error").rows() if tuple(setup) == answer]
+    answered = [
+        np.array(own) for *setup, own in setups.select(*SETUP, "error").rows() if tuple(setup) == answer
+    ]
     # The chosen judge is no set-up that one could buy: choosing it takes every judge's judgments.
     setups = setups.filter(pl.col("judge") != CHOSEN)
     unit = _unit(setups)
     setups = setups.sort(unit, *SETUP)
     cost, error = setups[unit].to_numpy(), np.array(setups["error"].to_list())
 
+    effect = _design_effects(fits, setups, answer if answered else None)
+
     models = error.shape[1]
+    p = [behind_any(error, row, design_effect=own, seed=seed) for row, own in enumerate(effect)]
     weights = np.random.default_rng(seed).multinomial(models, np.full(models, 1 / models), RESAMPLES) / models
     mse = error.mean(axis=1)
     low, high = np.quantile(weights @ error.T, [0.025, 0.975], axis=0)
     beaten = ((cost[:, None] <= cost) & (mse[:, None] < mse)).any(axis=0)
     table = setups.select(
         *SETUP, cost=unit, unit=pl.lit(unit), mse=mse, mse_low=low, mse_high=high, efficient=~beaten
-    ).with_columns(p=np.array([behind_any(error, row, seed=seed) for row in range(len(mse))]), models=models)
+    ).with_columns(p=np.array(p), models=models)
     if models < FEWEST["model"]:
         return table, table.clear()
 
     def choose(used: Mask) -> int:
-        return _cheapest(error[:, used], [np.array(own)[used] for own in answered], cost, margin, seed)
+        """Set-ups are tested from the cheapest up until one stands, so the tests need not share the level."""
+        own = error[:, used]
+        mean, ones = own.mean(axis=1), np.ones(used.sum())
+
+        def stands(row: int) -> bool:
+            gaps = (clustered_mean(own[row] - each[used], ones, inflation=effect[row]) for each in answered)
+            return mean[row] <= mean.min() * (1 + margin) or not (
+                any(gap.value > 0 and gap.p < LEVEL for gap in gaps)
+                or behind_any(own, row, design_effect=effect[row], seed=seed) < LEVEL
+            )
+
+        return int(next(filter(stands, np.lexsort((mean, cost)))))
 
     pick, fold = choose(np.full(models, True)), np.arange(models) % _FOLDS
     unseen = [error[choose(fold != k), fold == k] for k in np.unique(fold)]
@@ -77,16 +93,11 @@ def _unit(setups: pl.DataFrame) -> str:
     return "judgments" if setups.filter(pl.col("judgments") > 0, chars=0).height else "chars"
 
 
-def _cheapest(error: Floats, answered: list[Floats], cost: Floats, margin: float, seed: int) -> int:
-    """Set-ups are tested from the cheapest up until one stands, so the tests need not share the level."""
-    mse = error.mean(axis=1)
-
-    def stands(row: int) -> bool:
-        beaten = any(
-            gap.value > 0 and gap.p < LEVEL for gap in (mean_test(error[row] - own) for own in answered)
-        )
-        return mse[row] <= mse.min() * (1 + margin) or not (
-            beaten or behind_any(error, row, seed=seed) < LEVEL
-        )
-
-    return int(next(filter(stands, np.lexsort((mse, cost)))))
+def _design_effects(fits: pl.DataFrame, setups: pl.DataFrame, answer: tuple[str, ...] | None) -> list[float]:
+    """Each set-up's against the answer or else the best, by its first draw."""
+    first = fits.filter(draw=0).partition_by(SETUP, as_dict=True)
+    best = first[answer or setups.sort(pl.col("error").list.mean()).select(SETUP).row(0)]
+    return [
+        contrast(first[setup], best, against="").finding.design_effect
+        for setup in setups.select(SETUP).rows()
+    ]

@@ -6,6 +6,7 @@ import polars as pl
 import scipy
 
 from judge_engine.analysis import ensembles
+from judge_engine.analysis.dependence import checked
 from judge_engine.analysis.evaluation import evaluate
 from judge_engine.analysis.experiments import by_reference_strength, experiment_tables
 from judge_engine.analysis.fitting import FIT_KEY, Fitter, tabulate
@@ -48,8 +49,7 @@ def prediction_tables(
     public = fits.filter(
         pl.col("variant").is_in(single - {SHARED}), pl.col("protocol").is_in(problem.protocols), role="target"
     )
-    # Without any truth, error is measured on the references, each predicted from the others.
-    measured = fits.filter(role="target" if problem.tasks.truth.height else "reference").drop_nulls("truth")
+    measured = checked(fits)
     refused = {remark.variant for remark in remarks if isinstance(remark, Skip)}
     full, seed = measured.filter(variant=FULL), problem.study.task.seed
     answered = headline(problem, full)

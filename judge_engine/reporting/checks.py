@@ -5,6 +5,7 @@ from math import sqrt
 
 import polars as pl
 
+from judge_engine.analysis.dependence import checked
 from judge_engine.analysis.evaluation import TARGET, Contrast, contrast, coverage, evaluate
 from judge_engine.reporting import plots, wording
 from judge_engine.reporting.charts import BLUE, GREY, ORANGE, RED
@@ -13,10 +14,10 @@ from judge_engine.reporting.links import link
 from judge_engine.reporting.notices import stopped_early
 from judge_engine.reporting.outline import (
     Answer,
+    Column,
     Figure,
     Section,
     chart,
-    estimate,
     fold,
     section,
     table,
@@ -42,11 +43,10 @@ _VERDICTS = {
     "too_little": "Too few models",
 }
 _COLOURS = {_VERDICTS["below"]: BLUE, _VERDICTS["unclear"]: ORANGE, _VERDICTS["above"]: RED}
-_ERRORS = {
+_ERRORS: dict[str, Column] = {
     "n": "Models",
     "mse": ("Mean squared error", SIGNIFICANT),
     "ratio": ("÷ baseline", ".2f"),
-    **estimate("difference", "− baseline", SIGNIFICANT),
     "llr": ("Log-likelihood gain", ".2f"),
     "coverage": ("Inside interval", ".0%"),
     "width": ("Interval width", SIGNIFICANT),
@@ -54,10 +54,8 @@ _ERRORS = {
 
 
 def checked_fits(run: Run, *variants: str) -> pl.DataFrame:
-    """The fits on which error is measured: the targets' or, where they have no truth, the references'."""
     fits = run.scan(f"{TABLES}/fits.parquet").filter(pl.col("variant").is_in(variants)).collect()
-    known = fits.drop_nulls("truth")
-    return known.filter(role="target" if "target" in known["role"] else "reference").drop_nulls("prediction")
+    return checked(fits).drop_nulls("prediction")
 
 
 def headline(run: Run) -> pl.Expr:

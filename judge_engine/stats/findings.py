@@ -1,12 +1,12 @@
 """The one rule by which an estimate becomes something that a page or a terminal may state."""
 
 from dataclasses import dataclass
-from math import isnan
+from math import isnan, sqrt
 from typing import Literal
 
 import scipy
 
-from judge_engine.stats.significance import Interval
+from judge_engine.stats.significance import Interval, t_interval
 
 LEVEL = 0.05
 """Where there is no effect, at most this share of runs state one."""
@@ -34,6 +34,8 @@ class Finding:
     """The value if there is no effect."""
     among: int = 1
     """How many findings answer the same question, and so share the level."""
+    design_effect: float = 1.0
+    """How much larger a t-test's variance is than it would be if the units were independent."""
 
     @property
     def enough(self) -> bool:
@@ -45,6 +47,9 @@ class Finding:
         value, low, high, p = self.estimate
         if not self.enough:
             return Interval(value)
+        if self.design_effect > 1 and low < high:
+            se = (high - value) / scipy.special.stdtrit(self.n - 1, 1 - LEVEL / 2)
+            value, low, high, p = t_interval(value, se * sqrt(self.design_effect), self.n - 1)
         alone, shared = (scipy.special.stdtrit(self.n - 1, LEVEL / 2 / tests) for tests in (1, self.among))
         low, high = (value + float(shared / alone) * (end - value) for end in (low, high))
         return Interval(value, low, high, min(p * self.among, 1.0))

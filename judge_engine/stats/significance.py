@@ -132,19 +132,22 @@ def bootstrap_ratio(numerator: Floats, denominator: Floats, *, seed: int = 0) ->
     return Interval(ratio) if high - low <= _ROUNDING * ratio else Interval(ratio, low, high)
 
 
-def behind_any(errors: Floats, row: int, *, seed: int = 0) -> float:
+def behind_any(errors: Floats, row: int, *, design_effect: float = 1.0, seed: int = 0) -> float:
     """The p-value, one-sided, that a row's mean error is no higher than any other's. Columns are pairs.
 
     The statistic is the largest mean gap to any row. Flipping the signs of whole columns gives its
     distribution, which allows both for the number of rows and for how alike they are. Rows that are plainly
     worse are left out first, as in Hansen's test for superior predictive ability: they would only add noise.
+    `design_effect` widens the distribution where the columns are not independent.
     """
     gaps = errors[row] - errors
     gaps = gaps[gaps.sum(axis=1) > -_PLAINLY * np.linalg.norm(gaps, axis=1)]
     if not len(gaps):
         return 1.0
     flips = np.random.default_rng(seed).choice([-1.0, 1.0], (gaps.shape[1], RESAMPLES))
-    extreme = (gaps @ flips).max(axis=0) >= gaps.sum(axis=1).max() - _ROUNDING * np.abs(gaps).max()
+    extreme = (gaps @ flips).max(axis=0) * design_effect**0.5 >= gaps.sum(axis=1).max() - _ROUNDING * np.abs(
+        gaps
+    ).max()
     return float((extreme.sum() + 1) / (RESAMPLES + 1))
 
 

@@ -9,6 +9,7 @@ from judge_engine.analysis.sweeps import sweep
 def fitted(judge, misses, cost_usd=0.0, **labels):
     """One fit whose predictions miss a truth of 0 by so much. Without a judge it is the baseline."""
     facts = {"domain": "maths", "period": "", "variant": "full", "draw": 0, "judge": judge, "truth": 0.0}
+    facts |= dict.fromkeys(("low", "high", "dof"), 1.0)
     facts |= {
         "protocol": "listwise" if judge else "baseline",
         "judgments": 5 * bool(judge),

@@ -172,7 +172,7 @@ def test_an_ablation_names_its_channel_by_one_test_and_reports_its_controls(plan
         "difference_p"
     ]
     assert found.words.startswith("The signal clearly depends on the reasoning.")
-    assert found.finding.adjusted.p == 3 * p.item() < 0.05
+    assert 3 * p.item() <= found.finding.adjusted.p < 0.05
     assert claims["length_control"].words.startswith("The length control passed: losing the reasoning")
     assert claims["shuffle_control"].words.startswith("The shuffle control passed")
     assert claims["judge_adds"].words.startswith("The judge clearly added")
@@ -240,7 +240,7 @@ def test_every_link_matches_judgments_whatever_the_names(lab):
 def test_three_judges_get_one_recommendation_which_is_marked(lab, planted):
     judges = {
         name: SIMULATED | {"model": f"sim:noise={noise}", "price": {"input": price, "output": price}}
-        for name, noise, price in (("blind", 50, 0.1), ("cheap", 0.3, 1.0), ("dear", 0.25, 61.0))
+        for name, noise, price in (("blind", 50, 0.1), ("cheap", 0.1, 1.0), ("dear", 0.05, 61.0))
     }
     study = lab.data(planted.transcripts, planted.models).study(
         judges=judges, task={"period": "2024-H2", "items": 20}, run={"protocols": ["listwise"]}
