@@ -27,8 +27,10 @@ from judge_engine.stats.arrays import Floats, Integers, Mask
 # Priors, in standard deviations of the references. Signals share them, so weights start out equal.
 SLOPE, SLOPE_SD = 0.8, 0.35
 STYLE, STYLE_LOG_SD = 0.5, 0.6
-ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD = 0.9, 0.12, 0.2
+ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD = 0.8, 0.15, 0.2
 """For a signal that is on the scale already. A judge who is unsure stays a little near the middle."""
+COMPRESSION, COMPRESSION_SD = 0.3, 0.2
+"""The part of that slope which is lost beyond the references' range, where the judge has no anchor."""
 UNRELATED = 0.2
 """The probability that a signal has nothing to do with capability."""
 TARGET_SCALE, TARGET_DOF = 1.5, 4
@@ -145,9 +147,12 @@ def _likelihood(
     offset = ((value - centre[fold]) / unit[fold, 0])[:, None] - z_mean[fold]
     scatter = _TAU**2 + 1 / total[fold] + noise[:, None] / unit[fold] ** 2
     gap = _THETA - theta_mean[fold, :, None]
-    on_line = _student(
-        offset[..., None] - slope[fold, :, None] * gap, scatter[..., None] + gap**2 / precision[fold, :, None]
-    )
+    expected, doubt = slope[fold, :, None] * gap, scatter[..., None] + gap**2 / precision[fold, :, None]
+    if signal.on_scale:
+        low, high = np.where(folds, theta, np.inf).min(axis=1), np.where(folds, theta, -np.inf).max(axis=1)
+        beyond = slope[fold, :, None] * (_THETA - np.clip(_THETA, low[:, None], high[:, None]))[fold, None]
+        expected, doubt = expected - COMPRESSION * beyond, doubt + (COMPRESSION_SD * beyond) ** 2
+    on_line = _student(offset[..., None] - expected, doubt)
     likelihood = (related[fold, None] @ on_line)[:, 0]
     likelihood += np.sum(unrelated[fold] * _student(offset, scatter), axis=1, keepdims=True)
     return np.where((seen & usable[fold])[:, None], likelihood, 1), float(usable[-1] * related[-1].sum())
