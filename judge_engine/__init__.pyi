@@ -3,6 +3,8 @@ from .commands.compare import compare as compare
 from .commands.describe import describe as describe
 from .commands.init import init as init
 from .commands.rank import rank as rank
+from .commands.sample import Sample as Sample
+from .commands.sample import sample as sample
 from .commands.saturation import track_saturation as track_saturation
 from .config.judge import JudgeSettings as JudgeSettings
 from .config.loading import load_study as load_study

@@ -13,6 +13,7 @@ from judge_engine.cli.describe import describe
 from judge_engine.cli.init import init
 from judge_engine.cli.rank import rank
 from judge_engine.cli.run import demo, plan, run
+from judge_engine.cli.sample import sample
 from judge_engine.cli.saturation import saturation
 from judge_engine.cli.show import report, show, view
 from judge_engine.cli.simulate import simulate
@@ -33,6 +34,7 @@ app.command()(describe)
 app.command()(plan)
 app.command()(validate)
 app.command()(run)
+app.command()(sample)
 app.command()(compare)
 app.command()(view)
 app.command()(show)

@@ -91,8 +91,11 @@ def place(source: Source, line: int | None = None) -> str:
     return name if line is None else f"{name}, {'line' if has_lines else 'row'} {line}"
 
 
-def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
-    """Write atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_csv(frame: pl.DataFrame, path: str | Path, *, bom: bool = False) -> None:
+    """Write atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Excel reads a file as UTF-8 only if it has a `bom`.
+    """
 
     def inert(text: pl.Expr) -> pl.Expr:
         formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(r"^-\d+(\.\d+)?$")
@@ -104,7 +107,7 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
         if dtype in (pl.String, pl.Categorical, pl.Enum)
     ).rename(lambda name: f"'{name}" if re.match(_FORMULA, name) else name)
     with replacing(Path(path)) as partial:
-        safe.write_csv(partial)
+        safe.write_csv(partial, include_bom=bom)
 
 
 _Cells: TypeAlias = tuple[list[tuple[str, pl.Series]], pl.Series]

@@ -68,7 +68,7 @@ def scores(run: Run) -> Answer | None:
 
 
 def corrections(run: Run, name: str = "corrected_means") -> pl.DataFrame | None:
-    """The rows with a figure. An old folder, without `validation`, took any labels for random: it has none."""
+    """The rows with a figure. An old folder, without `validation`, took any labels for random."""
     rows = run.table(name) if "validation" in run.tables else None
     return rows.drop_nulls("mean") if rows is not None and rows["mean"].count() else None
 
