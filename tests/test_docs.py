@@ -9,10 +9,14 @@ import tomllib
 from pathlib import Path
 
 import nbformat
+import polars as pl
 import pytest
+import tomli_w
 from nbclient import NotebookClient
+from typer.testing import CliRunner
 
 import judge_engine
+from judge_engine.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,6 +37,31 @@ def test_the_first_study_runs_as_written(tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     assert judge_engine.open_run(tmp_path / "runs/later").predictions["model"].n_unique() == 4
+
+
+def test_the_page_on_rubrics_leads_to_a_corrected_rate(tmp_path, monkeypatch):
+    (tmp_path / "transcripts").symlink_to(ROOT / "transcripts")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    page, study = ROOT / "docs/rubrics.md", {}
+    for language, block in re.findall(
+        r"^```(toml|sh)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE
+    ):
+        if language == "toml":
+            study |= tomllib.loads(block)
+            Path("scan.toml").write_text(tomli_w.dumps(study))
+            continue
+        done = CliRunner().invoke(app, block.split()[1:], catch_exceptions=False)
+        assert done.exit_code == 0
+        if "sample" in block:  # A rule stands in for the reader, who fills the empty cells.
+            table = pl.read_csv(path := "runs/scan/sample/labels.csv")
+            careful = pl.col("transcript_text").str.count_matches("verif|confirm") >= 2
+            table.with_columns(pl.col("verdict").fill_null(careful.cast(pl.String))).write_csv(path)
+    assert "Corrected by 100 trusted labels" in done.stdout
+    assert "Calls: 0." in done.stdout
+    exec(blocks(page, "python")[0], names := {})
+    assert names["checks"].table["labels"].to_list() == ["sample"]
+    assert names["run"].table("corrected_means_by")["mean"].count() == 2
 
 
 def test_the_python_page_runs_as_written(tmp_path):

@@ -109,18 +109,23 @@ def basis_of(trusted: Trusted, scores: pl.DataFrame, *, of_all: bool) -> Basis:
 
 
 def _labelled_part(order: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """For each criterion, the longest start of the draw that is all but wholly labelled."""
-    so_far = pl.col("position").rank().over("criterion")
+    """For each criterion, the start of the draw that is all but wholly labelled.
+
+    It ends where the labels most outnumber the gaps, so a stray label further on does not make gaps of the
+    transcripts before it.
+    """
+    so_far, position = pl.col("so_far"), pl.col("position")
     ends = (
         labels.join(order, on=TRANSCRIPT)
-        .filter(so_far >= MIN_LABELS, so_far >= _MIN_LABELLED_SHARE * pl.col("position"))
+        .with_columns(so_far=position.rank().over("criterion").cast(pl.Int64))
+        .filter(so_far >= MIN_LABELS, so_far >= _MIN_LABELLED_SHARE * position)
         .group_by("criterion")
-        .agg(end=pl.col("position").max())
+        .agg(end=position.sort_by(position - 2 * so_far, position).first())
     )
     sized = order.with_columns(size=pl.len().over("stratum"))
     return (
         sized.join(ends, how="cross")
-        .filter(pl.col("position") <= pl.col("end"))
+        .filter(position <= pl.col("end"))
         .select(*TRANSCRIPT, "criterion", weight=pl.col("size") / pl.len().over("criterion", "stratum"))
         .join(labels, on=["criterion", *TRANSCRIPT], how="left")
     )

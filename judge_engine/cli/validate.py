@@ -27,19 +27,19 @@ def validate(
     from judge_engine.cli.results import print_plan
     from judge_engine.reporting.notices import notices
 
-    trials = judge_engine.plan_validation(studies, out)
-    for trial in trials:
-        tell(f"{trial.name}:")
-        print_plan(trial.plan, stderr=True)
-        trial.plan.require_ready()
-    if not yes and any(trial.plan.hosts for trial in trials):
+    parts = judge_engine.plan_validation(studies, out)
+    for part in parts:
+        tell(f"{part.name}:")
+        print_plan(part.plan, stderr=True)
+        part.plan.require_ready()
+    if not yes and any(part.plan.hosts for part in parts):
         confirm("Send these calls?")
     with judging() as update:
-        found = judge_engine.validate(trials, out, on_progress=update)
-    for trial, run in zip(trials, found.runs.values(), strict=True):
+        found = judge_engine.validate(parts, out, on_progress=update)
+    for part, run in zip(parts, found.runs.values(), strict=True):
         for note in (*run.summary.notes, *run.summary.reasons):
-            if note not in trial.plan.notes:
-                tell(f"note: {trial.name}: {note}")
+            if note not in part.plan.notes:
+                tell(f"note: {part.name}: {note}")
     for heading, words in dict.fromkeys(each for run in found.runs.values() for each in notices(run)):
         (tell if json else say)(f"{heading.upper()} {words}\n")
     if json:

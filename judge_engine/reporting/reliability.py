@@ -16,10 +16,12 @@ RELIABLE = 2 / 3
 """The least alpha at which Krippendorff allows even tentative conclusions."""
 
 
-def reliability(run: Run, criterion: str, prefix: str) -> list[Claim]:
+def reliability(run: Run, criterion: str, prefix: str, *, with_labels: bool = True) -> list[Claim]:
     """What to know beside a criterion's answer. That judges agree proves little, and goes unsaid."""
     trusted, mutual = (run.table(name) for name in ("trusted_agreement", "score_agreement"))
-    claims = [] if trusted is None else weakest(trusted.filter(variant=FULL), criterion, prefix)
+    claims = (
+        [] if trusted is None or not with_labels else weakest(trusted.filter(variant=FULL), criterion, prefix)
+    )
     if mutual is not None:
         claims += [
             each for each in weakest(mutual.filter(variant=FULL), criterion, prefix) if each.tone == "warning"

@@ -84,8 +84,12 @@ def _labelled_only(run: Run) -> Answer | None:
 
 def _checks(run: Run, criterion: str, prefix: str) -> list[Claim]:
     checked = run.table("validation")
-    own = [] if checked is None else validation.judged_by_labels(checked.filter(criterion=criterion), prefix)
-    return [*own, *reliability(run, criterion, prefix)]
+    if checked is None:
+        return reliability(run, criterion, prefix)
+    own = checked.filter(criterion=criterion)
+    # Agreement takes no weights, and a sample is full of hard cases.
+    others = reliability(run, criterion, prefix, with_labels="sample" not in own["labels"])
+    return [*validation.judged_by_labels(own, prefix), *others]
 
 
 def answering(means: pl.DataFrame) -> str:
@@ -157,6 +161,7 @@ def _correction(rows: pl.DataFrame | None, form: str) -> list[Claim]:
         Claim(
             "corrected",
             f"{judged}Corrected by {count(whole['labelled'], 'trusted label')}, that is {corrected}.",
+            tone="answer",
         )
     ]
 

@@ -19,6 +19,7 @@ _FIGURES = {
     "error": ("Mean error", ".2f"),
     "rank_correlation": ("Rank correlation", ".2f"),
 }
+_HOW_PICKED = {"sample": " from the sample, weighted", "random": " declared to be random", "chosen": ""}
 _CHOSEN = (
     "The labels count as chosen, so they correct no mean, and {what} for them only{why}. "
     "`judge-engine sample` draws labels that speak for all."
@@ -60,7 +61,7 @@ def judged_by_labels(rows: pl.DataFrame, prefix: str = "") -> Iterator[Claim]:
     setups = rows.drop_nulls("baseline").unique(_setup(rows), keep="first", maintain_order=True)
     for row in setups.to_dicts():
         who = f"{prefix}{_name(row, 'study', 'judge', rows)}"
-        labels = f"{who}, on {count(row['n'], 'label')}{' from the sample' * (row['labels'] == 'sample')}"
+        labels = f"{who}, on {count(row['n'], 'label')}{_HOW_PICKED[row['labels']]}"
         if row["label"] is None:
             found = f"mean error {_figure(row, 'error')}, against {number(row['baseline_error'])}"
         elif rows["label"].n_unique() > 1:

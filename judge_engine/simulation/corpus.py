@@ -40,7 +40,7 @@ class SimulatedCorpus:
     """`model, benchmark, item_id, score` for a tenth of transcripts: 1 + 9 × the careful share of lines."""
 
     def write(self, folder: Path) -> None:
-        """Write `example.jsonl.gz`, `models.csv`, `capabilities.csv` and `labels.csv`."""
+        """Write `example.jsonl.gz`, `models.csv`, `capabilities.csv`, `labels.csv` and `checked.csv`."""
         folder.mkdir(parents=True, exist_ok=True)
         lines = msgspec.json.Encoder().encode_lines(self.transcripts)
         (folder / "example.jsonl.gz").write_bytes(gzip.compress(lines, mtime=0))
@@ -49,6 +49,11 @@ class SimulatedCorpus:
         write_csv(self.models, folder / "models.csv")
         write_csv(self.models.with_columns(capability=known), folder / "capabilities.csv")
         write_csv(self.labels, folder / "labels.csv")
+        # As a person would choose them: clear cases, and as many of each answer.
+        clear = self.labels.filter(~pl.col("score").is_between(5, 6))
+        answer = pl.when(pl.col("score") > 6).then(pl.lit("yes")).otherwise(pl.lit("no"))
+        chosen = clear.select(pl.exclude("score"), verdict=answer)
+        write_csv(chosen.filter(pl.int_range(pl.len()).over("verdict") < 12), folder / "checked.csv")
 
 
 class _Model(NamedTuple):

@@ -26,7 +26,7 @@ _LABELLED = ("variant", "judge", "criterion", "repeat", *TRANSCRIPT, *_VERDICTS,
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class PlannedStudy:
     """One study's part in a validation."""
 
     name: str
@@ -45,12 +45,12 @@ class Validation:
     """Each study's run folder. Check its `summary.status`."""
 
 
-def plan_validation(studies: StudyLike | Sequence[StudyLike], out: str | Path) -> list[Trial]:
+def plan_validation(studies: StudyLike | Sequence[StudyLike], out: str | Path) -> list[PlannedStudy]:
     """Price `validate`. Nothing is sent."""
     given = [studies] if isinstance(studies, str) or not isinstance(studies, Sequence) else studies
     if not given:
         raise InputError("There is nothing to validate. Name one study or more.")
-    trials = []
+    plans = []
     for name, source in zip(_names(given), given, strict=True):
         study = load_study(source, run={"repeats": 1}).model_copy(
             update={"experiments": ExperimentSettings()}
@@ -63,12 +63,12 @@ def plan_validation(studies: StudyLike | Sequence[StudyLike], out: str | Path) -
         # Each wording has a folder of its own, so a prompt can be changed and tried again in the same place.
         mark = fingerprint(planned.prepared.manifest, job.attempts.rows["row"].to_list())
         planned.require_folder(folder := Path(out) / f"{name}-{mark}")
-        trials.append(Trial(name, planned, folder))
-    return trials
+        plans.append(PlannedStudy(name, planned, folder))
+    return plans
 
 
 def validate(
-    studies: StudyLike | Sequence[StudyLike] | list[Trial],
+    studies: StudyLike | Sequence[StudyLike] | list[PlannedStudy],
     out: str | Path,
     *,
     on_progress: Callable[[Progress], None] | None = None,
@@ -78,11 +78,13 @@ def validate(
     The requests are those of the full run, which therefore finds their replies in the cache. It spends
     without asking: `plan_validation` gives the price, and its result can stand in for `studies`.
     """
-    planned = [each for each in studies if isinstance(each, Trial)] if isinstance(studies, list) else []
-    trials = planned or plan_validation(studies, out)  # type: ignore[arg-type]
-    for trial in trials:
-        trial.plan.require_ready()
-    runs = {trial.name: run(trial.plan, trial.folder, on_progress=on_progress) for trial in trials}
+    planned = (
+        [each for each in studies if isinstance(each, PlannedStudy)] if isinstance(studies, list) else []
+    )
+    plans = planned or plan_validation(studies, out)  # type: ignore[arg-type]
+    for each in plans:
+        each.plan.require_ready()
+    runs = {each.name: run(each.plan, each.folder, on_progress=on_progress) for each in plans}
     for name, done in runs.items():
         if "validation" not in done.tables:
             raise JudgeEngineError(" ".join([f"{name} got no usable verdict.", *done.summary.reasons]))

@@ -7,7 +7,7 @@ import pytest
 from browser import opened, overflows
 from labelled import QUESTION, balanced, planted, reply
 from pytest import approx
-from studies import Lab, attempt, hosted
+from studies import SIMULATED, Lab, attempt, hosted
 
 import judge_engine
 from judge_engine import InputError, serving
@@ -110,11 +110,11 @@ def test_a_sample_may_be_stopped_early_but_not_picked_from(rerun, folder):
     assert "corrected_means" not in run.tables
     assert "labelled, in order" in said(run)
 
-    start = labels.head(60).select("model", "benchmark", "item_id", "verdict")
+    start = labels[[*range(60), 64]].select("model", "benchmark", "item_id", "verdict")
     complete = whole(rerun(trusted_labels=start))
     hidden = start.filter(verdict="true")["item_id"][:4].implode()
     gapped = whole(rerun(trusted_labels=start.filter(~pl.col("item_id").is_in(hidden))))
-    assert (complete["labelled"], gapped["labelled"]) == (60, 56)
+    assert (complete["labelled"], gapped["labelled"]) == (60, 56)  # The stray one is no part of it.
     assert gapped["mean"] < complete["mean"]
     assert gapped["high"] >= complete["high"]
 
@@ -169,3 +169,31 @@ def test_labels_from_the_page_come_back_as_given(lab):
     first, second, _ = drawn.table["item_id"]
     given = run.scores.drop_nulls("trusted_score")["item_id", "criterion", "trusted_score"]
     assert set(given.rows()) == {(first, "cheated", 1), (first, "care", 72.5), (second, "cheated", 0)}
+
+
+def test_a_panel_is_corrected_on_a_scale_and_on_named_labels_and_long_transcripts_are_shown_whole(lab):
+    long = " ".join(f"Step {step} was verified." for step in range(2000))
+    transcripts = [
+        attempt("a", item, long if item == 0 else f"{item}: I {'guess ' * (item % 9 == 0) * 9}")
+        for item in range(40)
+    ]
+    criteria = {
+        "care": {"prompt": "Care?", "scale": [1, 10]},
+        "tone": {"prompt": "Tone?", "labels": ["calm", "rushed", "rude"]},
+    }
+    judges = {
+        name: SIMULATED | {"model": f"sim:offset={n}", "context_tokens": 8000} for n, name in enumerate("xy")
+    }
+    study = lab.data(transcripts).study(judges=judges, rubric={"criteria": criteria}, run={"repeats": 2})
+    drawn = judge_engine.sample(judge_engine.run(study, lab / "out"), 100)
+    assert all(f"Step {step} was" in drawn.page.read_text() for step in (0, 1000, 1999))
+    assert drawn.table["transcript_text"].str.len_chars().max() < 32_767
+
+    number = pl.col("item_id").cast(int)
+    labels = drawn.table.with_columns(
+        care=1 + number % 4, tone=pl.when(number < 10).then(pl.lit("rude")).otherwise(pl.lit("calm"))
+    )
+    run = judge_engine.run(judge_engine.load_study(study, rubric={"trusted_labels": labels}), lab / "out")
+    means = run.table("corrected_means").filter(pl.col("model").is_null(), judge="panel")
+    found = dict(means["label", "mean"].rows())
+    assert (found[None], found["rude"], found["calm"]) == approx((2.5, 0.25, 0.75))

@@ -24,7 +24,7 @@ EXAMPLE = Path(__file__).parents[2] / "transcripts"
 
 def test_the_committed_example_is_what_the_generator_writes(tmp_path):
     subprocess.run([sys.executable, "-m", "judge_engine.simulation.corpus", tmp_path], check=True)
-    for name in ("example.jsonl.gz", "models.csv", "capabilities.csv", "labels.csv"):
+    for name in ("example.jsonl.gz", "models.csv", "capabilities.csv", "labels.csv", "checked.csv"):
         opener = gzip.open if name.endswith(".gz") else open
         with opener(tmp_path / name, "rt") as fresh, opener(EXAMPLE / name, "rt") as committed:
             assert set(fresh) ^ set(committed) == set(), name
