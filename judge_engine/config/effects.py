@@ -15,7 +15,7 @@ class Affects(StrEnum):
     REPLY = "reply"
     """What a judge answers to a prompt. It is part of the cache key."""
     PROMPT = "prompt"
-    """What a judge is asked, or how its answer is read."""
+    """What a judge is asked."""
     ANALYSIS = "analysis"
     """The numbers that come of the judgments."""
     DATA = "data"
@@ -23,7 +23,7 @@ class Affects(StrEnum):
     EXTENT = "extent"
     """How much is judged. A resume may add to it."""
     REPORT = "report"
-    """Further tables, made from the same judgments."""
+    """What is read out of the same replies. A rerun may change it, at no cost."""
     SPEED = "speed"
     """Only speed and money."""
 

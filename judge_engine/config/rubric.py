@@ -35,9 +35,9 @@ class RubricSettings(CriterionSettings):
     """A file that holds `prompt`."""
     criteria: Annotated[dict[str, CriterionSettings], Affects.PROMPT] = {}
     """Several questions, answered in one call: `[rubric.criteria.NAME]`."""
-    verdict: Annotated[str, Affects.PROMPT] = "last_line"
+    verdict: Annotated[str, Affects.REPORT] = "last_line"
     """The convention by which replies are read, such as `[[A]]` or `json:FIELD`."""
-    pattern: Annotated[str | None, Affects.PROMPT] = None
+    pattern: Annotated[str | None, Affects.REPORT] = None
     """A regular expression that captures the verdict, in place of a convention."""
     structured: Annotated[bool, Affects.PROMPT] = False
     """Ask for JSON through the provider's structured output."""

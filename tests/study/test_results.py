@@ -90,7 +90,6 @@ EMBEDDED = {"run": {"protocols": ["embeddings"]}, "judge": None}
     [
         ({}, {"judge": SIMULATED | {"context_tokens": 9000}}, "judge main context_tokens"),
         ({"rubric": RUBRIC}, {"rubric": RUBRIC | {"structured": True}}, "rubric structured"),
-        ({"rubric": RUBRIC}, {"rubric": RUBRIC | {"pattern": r"(\d+)"}}, "rubric pattern"),
         (
             EMBEDDED | {"embeddings": SIMULATED},
             EMBEDDED | {"embeddings": SIMULATED | {"model": "other"}},
