@@ -22,7 +22,7 @@ def study_file():
         "# The study file\n",
         "A study is a TOML file. Its paths are relative to the file, and an unknown key is an error. "
         "[configs/](../configs) has examples that run offline.",
-        "\nWhat a key *affects* decides whether it may change when a run [resumes](run-folder.md#resuming).\n",
+        "\nWhat a key *affects* decides whether a [resume](run-folder.md#resuming) may change it.\n",
         "| Affects | Meaning |\n|---|---|",
         *(f"| {name} | {meaning} |" for name, meaning in _EFFECTS),
     ]
@@ -33,16 +33,16 @@ def study_file():
             return
         described.add(table)
         lines.append(
-            f"\n## `[{name}]`\n\n{inspect.getdoc(table)}\n\n| Key | Default | Affects | Meaning |\n|---|---|---|---|"
+            f"\n## `[{name}]`\n\n{inspect.getdoc(table)}\n\n"
+            "| Key | Default | Affects | Meaning |\n|---|---|---|---|"
         )
         inner = []
         for key, field in table.model_fields.items():
             if nested := next(tables_of(field.annotation), None):
                 inner.append((f"{name}.{key}{'.NAME' * isinstance(field.default, dict)}", nested))
             default = "required" if field.is_required() else _value(field.default) * (not nested)
-            lines.append(
-                f"| `{key}` | {default} | {table.effect(key)} | {' '.join((field.description or '').split())} |"
-            )
+            meaning = " ".join((field.description or "").split())
+            lines.append(f"| `{key}` | {default} | {table.effect(key)} | {meaning} |")
         for each in inner:
             describe(*each)
 

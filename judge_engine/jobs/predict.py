@@ -134,7 +134,7 @@ class Predict(Comparing):
 
     @cached_property
     def _portfolios(self) -> list[Portfolios]:
-        return portfolio_sets(self) if "portfolio" in judged_kinds(self.protocols) else []
+        return [*portfolio_sets(self)] if "portfolio" in judged_kinds(self.protocols) else []
 
     @property
     def headline(self) -> tuple[str, str]:

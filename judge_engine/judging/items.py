@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import repeat
 from sys import intern
 
+from judge_engine.engine.calls import Judge
 from judge_engine.errors import InputError
 from judge_engine.judging.designs import Group
 from judge_engine.judging.prompts import Prompt, Values
@@ -92,7 +93,7 @@ class ItemRenderer:
             return None
         fair = room // len(group)
         if fair < MIN_ROOM and len(group) <= 2:
-            raise no_room(how.condition, " ".join(self.item))
+            raise no_room(how.condition.judge, " ".join(self.item))
         short = [need for need in needs if need <= fair]
         share = (room - sum(short)) // (len(needs) - len(short))
         return [None if need <= fair else share - SEAL_TOKENS for need in needs]
@@ -133,8 +134,8 @@ class ItemRenderer:
         return self._statements[model]
 
 
-def no_room(condition: Condition, subject: str) -> InputError:
+def no_room(judge: Judge, subject: str) -> InputError:
     return InputError(
-        f"The prompt for {subject} leaves judge {condition.judge.name!r} no room for transcripts. "
+        f"The prompt for {subject} leaves judge {judge.name!r} no room for transcripts. "
         "Raise its context_tokens, lower its max_output_tokens, or choose another judge."
     )

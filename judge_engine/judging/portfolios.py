@@ -81,9 +81,9 @@ def portfolio_frame(anchors: Sequence[int], unknowns: int, tasks: Sequence[str])
     return Frame([opening + headings[0], *(f"\n\n{heading}" for heading in headings[1:]), tail])
 
 
-def portfolio(attempts: Sequence[tuple[str, str]]) -> str:
+def portfolio(labels: Sequence[str], attempts: Sequence[str]) -> str:
     """One model's attempts, each under its label."""
-    return "\n\n".join(f"[{label}]\n{_unforged(text)}" for label, text in attempts)
+    return "\n\n".join(f"[{label}]\n{_unforged(text)}" for label, text in zip(labels, attempts, strict=True))
 
 
 def _unforged(text: str) -> str:

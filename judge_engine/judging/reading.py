@@ -149,7 +149,7 @@ class Reader(ItemRenderer):
         steps = (Step(name, _LONGEST, _LONGEST, _LONGEST) for name in (PART, MERGE, DECISION))
         frames = (self._step_frame(how, model, step) for step in steps)
         if (room := how.room - max(frame.tokens for frame in frames) - SEAL_TOKENS) < MIN_TOKENS:
-            raise no_room(how.condition, " ".join(self.item))
+            raise no_room(how.condition.judge, " ".join(self.item))
         return room
 
     def _step_frame(self, how: Presentation, model: str, step: Step | None) -> StoredFrame:
