@@ -176,3 +176,11 @@ def test_poor_replies_are_reported_as_what_they_are(lab, request, server, too_lo
     assert run.summary.judged + sum(run.summary.failed.values()) == 4
     assert run.predictions.filter(protocol="pairwise")["prediction"].drop_nulls().is_empty()
     assert judge_engine.run(study, lab / "again").summary.cached >= answered.height
+
+
+@pytest.mark.anyio
+async def test_ollama_tells_its_context_before_any_reply(ollama):
+    httpx2.post(ollama.replace("/v1", "/api/generate"), json={"model": "smollm2", "keep_alive": 0})
+    async with make_provider(JudgeSettings(provider="openai", model="smollm2", base_url=ollama)) as provider:
+        await provider.ask_context()
+    assert 1000 <= provider.served_context <= 1024
