@@ -39,6 +39,7 @@ class _Failure(NamedTuple):
     instant_usd: float
     """What was booked for it, if it came at once."""
     early: bool
+    """Whether it came far sooner than any reply has."""
 
 
 class Breaker:
@@ -89,8 +90,7 @@ class Breaker:
     ) -> str | None:
         """Returns the reason to stop the judge, if there is one.
 
-        `early` says that the error came far sooner than any reply has, and `alone` that the server is not
-        still working on an earlier call.
+        `alone` says that the server is not still working on an earlier call.
         """
         state.failed_at = state.failed_at or self._sent + 1
         unreached = error.kind == "connection" and not error.maybe_billed

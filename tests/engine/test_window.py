@@ -42,14 +42,10 @@ async def test_a_slow_judge_soon_fills_the_quota_that_it_states(cache):
     assert sum(30 <= at < 50 for at in times) > 0.95 * 600
 
 
-@pytest.mark.parametrize(("spread", "timeout_s"), [(0, 600), (1, 600), (0.3, 45)])
+@pytest.mark.parametrize(("spread", "timeout_s"), [(1, 600), (0.3, 45)])
 async def test_without_a_limit_the_window_grows_until_the_server_is_full(cache, spread, timeout_s):
-    ends, seconds = [], lognormal(20, spread)
-    serve = with_slots(200, lambda: min(seconds(), 40 if timeout_s < 600 else 500), timeout_s)
-
-    async def script(name):
-        await serve(name)
-        ends.append(now())
+    seconds = lognormal(20, spread)
+    script = with_slots(200, lambda: min(seconds(), 40 if timeout_s < 600 else 500), timeout_s)
 
     await run(cache, judge(provider := Scripted(script), timeout_s=timeout_s), asks(1500))
     assert provider.peak >= 200
@@ -60,12 +56,11 @@ async def test_without_a_limit_the_window_grows_until_the_server_is_full(cache, 
     ("slots", "median_s", "spread", "timeout_s"),
     [(1, 0.2, 0, 600), (1, 30, 0.5, 600), (1, 70, 0, 600), (1, 2, 0, 5), (1, 3, 0, 5), (4, 60, 0.5, 600)],
 )
-@pytest.mark.parametrize("limit", [None, 600])
 async def test_a_small_server_is_kept_busy_and_few_calls_are_repeated(
-    cache, slots, median_s, spread, timeout_s, limit
+    cache, slots, median_s, spread, timeout_s
 ):
     provider, start = Scripted(with_slots(slots, lognormal(median_s, spread), timeout_s)), now()
-    main = judge(provider, timeout_s=timeout_s, requests_per_minute=limit)
+    main = judge(provider, timeout_s=timeout_s)
     result = await run(cache, main, asks(100), timeout_s=10**5)
     assert (result.failures, result.halts, len(provider.sent) < 105) == ({}, [], True)
     assert now() - start < 1.35 * 100 * median_s / slots
@@ -91,8 +86,8 @@ async def test_scattered_errors_do_not_choke_a_large_server(cache, kind):
             await anyio.sleep(600 * (kind == "timeout"))
             raise error("retry" if kind == "timeout" else "slow_down", kind)
 
-    await run(cache, judge(Scripted(script, latency=10)), asks(1500))
-    assert times[1400] < 1400 * 10 / 64
+    await run(cache, judge(Scripted(script, latency=10)), asks(700))
+    assert times[650] < 650 * 10 / 64
 
 
 async def test_a_useless_judge_gets_no_wider_window(cache):

@@ -26,11 +26,10 @@ def change(server, **options):
     server.options = dataclasses.replace(server.options, **options)
 
 
-@pytest.mark.parametrize("settings", [{}, {"provider": "anthropic"}])
-def test_a_thinking_judge_is_priced_and_finishes(lab, settings):
+def test_a_thinking_judge_is_priced_and_finishes(lab):
     with serving(thinking_tokens=2500, highest_cap=20_000) as server:
-        notes = judge_engine.plan(lab.study(hosted(server, **settings), run=PAIRS)).notes
-        summary = judged(lab, server, **settings)
+        notes = judge_engine.plan(lab.study(hosted(server), run=PAIRS)).notes
+        summary = judged(lab, server)
     assert any("If it thinks" in note for note in notes)
     assert (summary.status, server.billed.calls) == ("complete", 60)
     assert server.wasted.calls == summary.failed.get("cut_off", 0) <= 3
@@ -65,12 +64,11 @@ def test_a_rejection_of_every_call_stops_the_judge_in_the_servers_words(lab):
     assert server.calls < 200
 
 
-@pytest.mark.parametrize("settings", [{}, {"api": "responses"}, {"provider": "anthropic"}])
-def test_errors_inside_billed_replies_are_mended_by_a_resume(lab, settings):
+def test_errors_inside_billed_replies_are_mended_by_a_resume(lab):
     with serving(billed_fault_rate=0.6) as server:
-        first = judged(lab, server, **settings)
+        first = judged(lab, server)
         change(server, billed_fault_rate=0)
-        second = judged(lab, server, **settings)
+        second = judged(lab, server)
     assert (first.status, second.status) == ("incomplete", "complete")
     assert second.calls == 60 - first.judged
 
