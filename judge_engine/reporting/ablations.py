@@ -10,7 +10,7 @@ from judge_engine.reporting.checks import checked_fits, headline
 from judge_engine.reporting.claims import Claim, decide, most_telling
 from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import Answer, chart, estimate, fold, section, table, tested
-from judge_engine.reporting.wording import SIGNIFICANT, VIEW, charted, count, miss
+from judge_engine.reporting.wording import SIGNIFICANT, VIEW, charted, miss
 from judge_engine.runs.reader import Run
 from judge_engine.stats.findings import Finding
 
@@ -66,16 +66,16 @@ def effects(rows: pl.DataFrame, found: list[Finding]) -> list[Claim]:
     for row, finding in zip(rows.to_dicts(), found, strict=True):
         action, _, part = row["variant"].replace("_", " ").partition(":")
         change, meaning = (words.format(part) for words in _CHANGED[action])
-        moved = f"the typical miss of “{row['protocol']}” from {miss(row['full_mse'])} to {miss(row['mse'])}"
+        moved = f"the typical miss from {miss(row['full_mse'])} to {miss(row['mse'])}"
         claims.append(
             decide(
                 "ablation",
                 finding,
                 whether="any part of a transcript matters",
-                above=f"{meaning} {change} raised {moved}.",
-                below=f"{change} clearly helped: it lowered {moved}.",
-                unclear=f"No part of a transcript clearly matters, in {count(rows.height, 'view')} tried. "
-                f"{change} moved {moved}, which could be chance.",
+                above=f"{meaning} {change} raised {moved}, for “{row['protocol']}”.",
+                below=f"{change} clearly helped “{row['protocol']}”: it lowered {moved}.",
+                unclear=f"No part of a transcript clearly matters to “{row['protocol']}”. "
+                f"{change} came nearest: it moved {moved}, which could be chance.",
                 tone="answer",
                 link=link(row),
             )

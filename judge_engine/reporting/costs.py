@@ -22,9 +22,11 @@ _UNITS = {
 
 
 def frontier(run: Run) -> Answer | None:
-    # A folder of release 0.1.0 has no tests of its set-ups.
-    if (rows := run.table("frontier")) is None or "p" not in rows:
+    if (rows := run.table("frontier")) is None:
         return None
+    if "p" not in rows:  # A folder of release 0.1.0.
+        again = "Run the study again to test which set-up is worth its cost. That sends nothing."
+        return Answer([], [], [section("Cost against accuracy", "", again)])
     choice = run.table("frontier_choice")
     unit, form = _UNITS[rows["unit"][0]]
     advised = (
