@@ -1,6 +1,6 @@
 """Judging from notes against lists, on reasoning that is too long for portfolios, and without that reasoning.
 
-    python benchmarks/notes.py DATA OUT URL [--items 5]
+    python benchmarks/notes.py DATA OUT URL [--items 5] [--ablate]
 
 The models are those of `corpora/lineage-2025` whose whole reasoning is in the logs. The earlier half are the
 references, and the truth is ability on the hard items. Only the nearly saturated `lineage-8` is judged.
@@ -20,6 +20,7 @@ if __name__ == "__main__":
         parser.add_argument(argument, type=Path)
     parser.add_argument("url")
     parser.add_argument("--items", type=int, default=5)
+    parser.add_argument("--ablate", action="store_true", help="Also judge without the reasoning.")
     given = parser.parse_args()
     folder = given.data / "corpora/lineage-2025"
     corpus = judge_engine.open_corpus([folder / "transcripts.jsonl.gz"])
@@ -52,9 +53,9 @@ if __name__ == "__main__":
             "cache": given.out / "cache",
             "withheld_reasoning": "keep",
         },
-        "experiments": {"remove": ["reasoning"]},
+        "experiments": {"remove": ["reasoning"] * given.ablate},
     }
-    run = judge_engine.run(study, given.out / "run")
+    run = judge_engine.run(study, given.out / f"items-{given.items}")
     print(
         run.judgments.group_by("variant", "kind").agg(pl.len(), pl.col("chars").list.sum().sum()).write_csv()
     )
@@ -63,4 +64,5 @@ if __name__ == "__main__":
         .select("protocol", "n", "ratio", "ratio_low", "ratio_high", "coverage", "width")
         .write_csv(float_precision=2)
     )
-    print(run.table("ablations").write_csv(float_precision=2))
+    if given.ablate:
+        print(run.table("ablations").write_csv(float_precision=2))
