@@ -19,7 +19,7 @@ import judge_engine
 from judge_engine.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -36,7 +36,8 @@ def test_the_first_study_runs_as_written(tmp_path):
     script = "".join(blocks(ROOT / "docs/first-study.md", "sh"))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
-    assert judge_engine.open_run(tmp_path / "runs/later").predictions["model"].n_unique() == 4
+    first, later = (judge_engine.open_run(tmp_path / "runs" / name) for name in ("first", "later"))
+    assert set(later.predictions["model"]) - set(first.predictions["model"]) == {"sorrel-3"}
 
 
 def test_the_page_on_rubrics_leads_to_a_corrected_rate(tmp_path, monkeypatch):
@@ -75,7 +76,7 @@ def test_the_notebook_calls_the_engine_from_two_cells(tmp_path):
     assert notebook.cells[-1].outputs[0].text == "complete 0 True\n"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_settings_are_valid_and_links_resolve(page):
     for block in blocks(page, "toml"):
         judge_engine.load_study({"data": {"transcripts": "logs"}}, **tomllib.loads(block))
