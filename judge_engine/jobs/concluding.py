@@ -10,7 +10,7 @@ from judge_engine.analysis.sweeps import known_sum
 from judge_engine.jobs.job import Job
 from judge_engine.judging.items import Presentation, framer
 from judge_engine.judging.judgments import Judgments
-from judge_engine.judging.reading import Finding, Reader
+from judge_engine.judging.reading import Finding, PartRenderer
 from judge_engine.judging.replies import answer_part
 from judge_engine.judging.requests import Condition, Round
 from judge_engine.runs.schema import IS_STEP, MERGE, PART, READING
@@ -57,7 +57,7 @@ def concluding_rounds(job: Job, so_far: Judgments) -> Iterator[Round]:
             findings = [_answered(each, own) for each in awaited]
             transcript = job.inputs.corpus.load(reading.row)
             task = replace(transcript, messages=transcript.messages[: opening_length(transcript.messages)])
-            reader, after = Reader({task.model: task}, so_far.texts, frame), []
+            reader, after = PartRenderer({task.model: task}, so_far.texts, frame), []
             for shown, request in reader.conclude(presentations[reading[:3]], findings):
                 after.append(Finding(shown[0].first, shown[-1].last) if request else shown[0])
                 if request:

@@ -41,7 +41,7 @@ class Chunk(Struct, frozen=True, gc=False):
         return np.frombuffer(b64decode(text), np.float32) if text else None
 
 
-class Hosted:
+class HostedVectors:
     def __init__(self, settings: JudgeSettings) -> None:
         settings = settings.model_copy(update={"api": "embeddings"})
         self._judge = Judge("embeddings", make_provider(settings), settings)
@@ -67,7 +67,7 @@ class Hosted:
         return chunks(text, limit, limit // 32)
 
 
-class Local:
+class LocalVectors:
     """A local model splits the text by its own tokenizer."""
 
     def __init__(self, settings: JudgeSettings) -> None:
@@ -85,5 +85,8 @@ class Local:
         return self._vectors[digest], 0.0
 
 
-def embedder(settings: JudgeSettings) -> Hosted | Local:
-    return Local(settings) if settings.provider == "local" else Hosted(settings)
+Embedder = HostedVectors | LocalVectors
+
+
+def embedder(settings: JudgeSettings) -> Embedder:
+    return LocalVectors(settings) if settings.provider == "local" else HostedVectors(settings)

@@ -149,7 +149,7 @@ class Predict(Comparing):
         )
 
     @cached_property
-    def _embedder(self) -> embedding.Hosted | embedding.Local | None:
+    def _embedder(self) -> embedding.Embedder | None:
         settings = self.inputs.study.embeddings
         needed = any(PROTOCOLS[name].needs == "embeddings" for name in self.protocols)
         return embedding.embedder(settings) if settings and needed else None

@@ -24,7 +24,7 @@ from judge_engine.jobs.job import FOR_PREDICTING, FOR_RANKING, Job, Results
 from judge_engine.jobs.variants import expand
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.prompts import rubric_prompt
-from judge_engine.judging.reading import Reader
+from judge_engine.judging.reading import PartRenderer
 from judge_engine.judging.requests import Round
 from judge_engine.judging.texts import Texts
 from judge_engine.runs.notes import Note
@@ -88,7 +88,7 @@ class Score(Job):
 
     def first_round(self, texts: Texts) -> Round:
         unsent = Counter[str]()
-        asked = Grouper(self, texts, partial(Reader, unsent=unsent)).round()
+        asked = Grouper(self, texts, partial(PartRenderer, unsent=unsent)).round()
         asked.notes += _how_read(asked, unsent)
         return asked
 

@@ -57,7 +57,7 @@ def _step(condition: Condition, kind: str) -> Condition:
     return replace(condition, kind=kind, typical_reply=_TYPICAL_FINDINGS)
 
 
-class Reader(ItemRenderer):
+class PartRenderer(ItemRenderer):
     """The transcripts of one item, each of which is read to its last character."""
 
     def __init__(

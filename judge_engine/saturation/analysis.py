@@ -36,7 +36,7 @@ _BENCHMARKS: _Row = (
     | {"source_family": str, "provenance": str, "confidence": str, "coverage": float}
 )
 _RECORDS: _Row = {"benchmark": str, "date": date, "model": str, "score": float, "gap_closure": float}
-_INTERVALS: _Row = {"benchmark": str} | {field.name: field.type for field in fields(pace.Interval)}
+_INTERVALS: _Row = {"benchmark": str} | {field.name: field.type for field in fields(pace.RecordInterval)}
 _DOMAINS: _Row = {"domain": str} | {
     field.name: int if field.type is int else float for field in fields(pace.Halving)
 }
@@ -108,7 +108,7 @@ def analyse(
     benchmarks: Iterable[Benchmark], settings: SaturationSettings, notes: Sequence[str]
 ) -> Saturation:
     rows, record_rows, histories = [], [], []
-    pooled: dict[str, list[pace.Interval]] = {}
+    pooled: dict[str, list[pace.RecordInterval]] = {}
     domains = defaultdict(list)
     sourced = 0
     for benchmark in sorted(benchmarks, key=lambda each: (each.benchmark.casefold(), each.benchmark)):

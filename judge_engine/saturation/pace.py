@@ -18,7 +18,7 @@ DRAWS = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Interval:
+class RecordInterval:
     """Two consecutive records. A gap that decays exponentially halves in months / log₂(before / after)."""
 
     start: date
@@ -67,16 +67,18 @@ def exclusion(
     return None
 
 
-def intervals(records: Sequence[Record]) -> list[Interval]:
+def intervals(records: Sequence[Record]) -> list[RecordInterval]:
     """The intervals that end at or above the gap floor, below which the ratio of gaps means little."""
     return [
-        Interval(a.date, b.date, a.gap, b.gap, months_between(a.date, b.date) / math.log2(a.gap / b.gap))
+        RecordInterval(
+            a.date, b.date, a.gap, b.gap, months_between(a.date, b.date) / math.log2(a.gap / b.gap)
+        )
         for a, b in pairwise(records)
         if a.gap is not None and b.gap is not None and round(b.gap, 12) >= GAP_FLOOR and a.gap / b.gap > 1
     ]
 
 
-def pool(benchmarks: Sequence[Sequence[Interval]], seed: int) -> Halving:
+def pool(benchmarks: Sequence[Sequence[RecordInterval]], seed: int) -> Halving:
     """Pool all intervals. Those of one benchmark are dependent, so the bootstrap draws whole benchmarks."""
     groups = [group for group in benchmarks if group]
     if not groups:

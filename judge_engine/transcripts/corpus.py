@@ -25,7 +25,7 @@ from judge_engine.transcripts.readers.native import Line
 from judge_engine.transcripts.readers.registry import BUILT_IN, READERS
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.selection import METADATA, field_column, leaves, read_condition
-from judge_engine.transcripts.shards import Footer, Job, Row, explain, read_blocks, write_entries
+from judge_engine.transcripts.shards import Footer, LogFile, Row, explain, read_blocks, write_entries
 from judge_engine.transcripts.store import MapFiles, shards_for
 
 _LABELS = ["model", "benchmark", "item_id", "attempt", "domain", "correct"]
@@ -209,7 +209,7 @@ def open_corpus(
 ) -> Corpus:
     """Index the logs in these files and folders. Only new and changed files are parsed.
 
-    `map_files(function, jobs)` stands in for the local workers: like `map`, it gives the results in order.
+    `map_files(function, files)` stands in for the local workers: like `map`, it gives the results in order.
     `allow_unnamed` keeps attempts whose model nothing names, under the model "", where they are an error.
     """
     readers = [reader for reader in READERS if settings.format in (None, reader.name)]
@@ -218,7 +218,7 @@ def open_corpus(
             f"Unknown format {settings.format!r}. {suggest(str(settings.format), (r.name for r in READERS))}"
         )
     files, skipped = find_files([paths] if isinstance(paths, Path | str) else paths, settings.exclude)
-    shards = shards_for([Job(path, settings, readers) for path in files], map_files)
+    shards = shards_for([LogFile(path, settings, readers) for path in files], map_files)
     absorbed = {
         part: path for path, (_, footer) in zip(files, shards, strict=True) for part in footer.absorbed
     }

@@ -83,7 +83,7 @@ class Footer(Struct):
     used: list[str] = []
 
 
-class Job(NamedTuple):
+class LogFile(NamedTuple):
     """All that parsing one log takes, so that another process or machine can do it."""
 
     path: Location
@@ -91,21 +91,21 @@ class Job(NamedTuple):
     readers: Sequence[Reader]
 
 
-def parse(job: Job, out: IO[bytes]) -> None:
+def parse(log: LogFile, out: IO[bytes]) -> None:
     """Write the shard of one log. A fault anywhere in the log is an error, never a shorter shard."""
-    source, footer = Source(job.path), Footer()
+    source, footer = Source(log.path), Footer()
     try:
-        reader = next((r for r in job.readers if r.recognise(source, job.settings)), None)
+        reader = next((r for r in log.readers if r.recognise(source, log.settings)), None)
         if reader is None:
             raise NotALogError("not a log in a known format" if source.head.strip() else "empty")
         footer.format = reader.name
-        with ignoring(job.settings.ignore_fields):
-            entries = reader.read(source, job.settings)
+        with ignoring(log.settings.ignore_fields):
+            entries = reader.read(source, log.settings)
             footer.blocks = write_entries(((entry, source.place) for entry in entries), out)
     except NotALogError as reason:
         footer.skipped = str(reason)
     except (*_MISSHAPEN, *_DAMAGED, RecursionError, OSError) as error:
-        where = ", ".join(filter(None, [str(job.path), source.place]))
+        where = ", ".join(filter(None, [str(log.path), source.place]))
         raise InputError(
             f"{where}: {explain(error)}. Mend the file, or leave it out with `exclude`."
         ) from error
@@ -117,8 +117,8 @@ def parse(job: Job, out: IO[bytes]) -> None:
     out.write(tail + len(tail).to_bytes(8))
 
 
-def parse_to_bytes(job: Job) -> bytes:
-    parse(job, out := io.BytesIO())
+def parse_to_bytes(log: LogFile) -> bytes:
+    parse(log, out := io.BytesIO())
     return out.getvalue()
 
 

@@ -17,7 +17,7 @@ from typing import IO, Any
 from judge_engine.io.files import INDEX, code_version, private_folder
 from judge_engine.io.objects import Location, ObjectPath
 from judge_engine.transcripts.retention import hold, sweep
-from judge_engine.transcripts.shards import Footer, Job, parse, parse_to_bytes, read_footer
+from judge_engine.transcripts.shards import Footer, LogFile, parse, parse_to_bytes, read_footer
 from judge_engine.transcripts.source import stamp
 
 MapFiles = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -32,37 +32,37 @@ _PARSE_SETTINGS = {"format", "columns", "scorer", "filter", "ignore_fields"}
 _PARSING_CODE = ["io/*.py", "transcripts/**/*.py"]
 
 
-def shards_for(jobs: Sequence[Job], map_files: MapFiles | None) -> list[tuple[str, Footer]]:
-    """The path and footer of a current shard for each job, parsing only the logs that lack one."""
+def shards_for(logs: Sequence[LogFile], map_files: MapFiles | None) -> list[tuple[str, Footer]]:
+    """The path and footer of a current shard for each log, parsing only those that lack one."""
     with private_folder(INDEX) as folder:
         versions = defaultdict(list)
         for name in sorted(os.listdir(folder), reverse=True):  # noqa: PTH208 (names are enough, and faster)
             if not name.endswith(".part"):
                 versions[name.partition("-")[0]].append(f"{folder}/{name}")
-        recipe = _recipe(jobs[0]) if jobs else ""
+        recipe = _recipe(logs[0]) if logs else ""
         found, missing = {}, {}
-        for job in jobs:
-            key = _digest(os.fsencode(str(job.path)))
-            if current := _current(job.path, (path for path in versions[key] if path.endswith(recipe))):
-                found[job.path] = current
+        for log in logs:
+            key = _digest(os.fsencode(str(log.path)))
+            if current := _current(log.path, (path for path in versions[key] if path.endswith(recipe))):
+                found[log.path] = current
             else:
-                missing[f"{folder}/{key}-{time.time_ns():x}{secrets.token_hex(4)}-{recipe}"] = job
+                missing[f"{folder}/{key}-{time.time_ns():x}{secrets.token_hex(4)}-{recipe}"] = log
                 for path in versions[key][_VERSIONS_KEPT - 1 :]:
                     Path(path).unlink(missing_ok=True)
         hold([*missing, *(path for path, _ in found.values())])
         _parse_all(missing, map_files)
-        for path, job in missing.items():
+        for path, log in missing.items():
             with open(path, "rb") as file:  # noqa: PTH123
-                found[job.path] = path, read_footer(file)
+                found[log.path] = path, read_footer(file)
         sweep(folder, has_grown=bool(missing))
-    return [found[job.path] for job in jobs]
+    return [found[log.path] for log in logs]
 
 
-def _recipe(job: Job) -> str:
+def _recipe(log: LogFile) -> str:
     """All but the log that decides a shard's content."""
-    readers = [(reader.name, reader.version) for reader in job.readers]
+    readers = [(reader.name, reader.version) for reader in log.readers]
     return _digest(
-        f"{code_version(*_PARSING_CODE)}{readers}{job.settings.model_dump_json(include=_PARSE_SETTINGS)}".encode()
+        f"{code_version(*_PARSING_CODE)}{readers}{log.settings.model_dump_json(include=_PARSE_SETTINGS)}".encode()
     )
 
 
@@ -84,24 +84,24 @@ def _current(log: Location, paths: Iterable[str]) -> tuple[str, Footer] | None:
     return None
 
 
-def _parse_all(jobs: dict[str, Job], map_files: MapFiles | None) -> None:
+def _parse_all(logs: dict[str, LogFile], map_files: MapFiles | None) -> None:
     if map_files is not None:
-        for path, shard in zip(jobs, map_files(parse_to_bytes, list(jobs.values())), strict=True):
+        for path, shard in zip(logs, map_files(parse_to_bytes, list(logs.values())), strict=True):
             with _writing(path) as out:
                 out.write(shard)
         return
-    work = [_work(job.path) for job in jobs.values()]
+    work = [_work(log.path) for log in logs.values()]
     if sum(work) - max(work, default=0) < _POOL_BYTES:
-        _parse_some(list(jobs.items()))
+        _parse_some(list(logs.items()))
         return
     # Unlike multiprocessing, loky neither forks nor runs the user's script again.
     import loky
 
-    workers = min(loky.cpu_count(), len(jobs), 8)
+    workers = min(loky.cpu_count(), len(logs), 8)
     pool = loky.ProcessPoolExecutor(workers, timeout=10)
-    listed, size = list(jobs.items()), 1 + len(jobs) // (16 * workers)
+    listed, size = list(logs.items()), 1 + len(logs) // (16 * workers)
     try:
-        list(pool.map(_parse_some, (listed[start : start + size] for start in range(0, len(jobs), size))))
+        list(pool.map(_parse_some, (listed[start : start + size] for start in range(0, len(logs), size))))
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -112,18 +112,18 @@ def _work(log: Location) -> int:
     return 20_000 + size * (8 if log.suffix in (".gz", ".zst", ".eval", ".parquet") else 1)
 
 
-def _parse_some(jobs: list[tuple[str, Job]]) -> None:
-    if any(isinstance(job.path, ObjectPath) for _, job in jobs):
+def _parse_some(logs: list[tuple[str, LogFile]]) -> None:
+    if any(isinstance(log.path, ObjectPath) for _, log in logs):
         with ThreadPoolExecutor(_DOWNLOADS) as threads:
-            list(threads.map(_parse_into, *zip(*jobs, strict=True)))
+            list(threads.map(_parse_into, *zip(*logs, strict=True)))
     else:
-        for path, job in jobs:
-            _parse_into(path, job)
+        for path, log in logs:
+            _parse_into(path, log)
 
 
-def _parse_into(path: str, job: Job) -> None:
+def _parse_into(path: str, log: LogFile) -> None:
     with _writing(path) as out:
-        parse(job, out)
+        parse(log, out)
 
 
 @contextmanager
