@@ -45,10 +45,8 @@ def print_plan(plan: Plan, *, stderr: bool) -> None:
         ]
         print_table("Plan", header, rows, stderr=stderr)
     if plan.cut:
-        write(
-            "Cut to fit the context: "
-            + ", ".join(f"{share:.1%} of {model}" for model, share in plan.cut.items())
-        )
+        most_first = sorted(plan.cut.items(), key=lambda each: -each[1])
+        write(f"Cut to fit a request: {listed([f'{share:.1%} of {model}' for model, share in most_first])}.")
     write(f"Calls to send: {plan.calls:,}. Cached: {plan.cached:,}. Cost: {dollars(plan.cost_usd)}.")
     if plan.waiting:
         write(f"Waiting in submitted batches: {plan.waiting:,}. `run` collects them.")

@@ -144,7 +144,8 @@ class Job(ABC):
         for judge in self.judges:
             if judge.provider.host and judge.provider.context_tokens is None:
                 yield Note(
-                    f"Judge {judge.name!r} has no known context, so nothing is cut. Set its context_tokens."
+                    f"Judge {judge.name!r} has no known context, so a request may be too long for it. "
+                    "Set its context_tokens."
                 )
         if self.inputs.study.judges and not self.judge_names:
             yield Note("None of the protocols needs a judge, so none is called.")

@@ -114,7 +114,7 @@ def _weak_note(signal: Signal, references: int, tracking: float) -> str:
         )
     return (
         f"The {name} signal does not clearly track the references' capability. "
-        "It carries less weight, and intervals widen toward the baseline."
+        "Predictions move toward the baseline, and their intervals widen."
     )
 
 

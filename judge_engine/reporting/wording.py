@@ -23,6 +23,7 @@ PROTOCOLS = {
     "pairwise_paper": "Pairs, with the published estimator.",
     "pairwise_pinned": "Pairs, with the references held at their known capability.",
     "listwise": "The judge ranks several transcripts at once.",
+    "portfolio": "The judge estimates each model from several attempts, beside models of known capability.",
     "combined": "Weighs the available signals by how well each tracks the references.",
     "chosen": "Of several judges, the one that predicts the references best.",
     "ensemble": "The mean of all the judges' predictions.",
