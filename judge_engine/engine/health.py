@@ -22,6 +22,10 @@ _REMEDIES = {
 }
 
 
+def remedy(failure: str) -> str:
+    return _REMEDIES.get(failure, "Check `model` and the judge's other settings.")
+
+
 class Health:
     def __init__(self, accepted_models: Collection[str]) -> None:
         self._accepted = accepted_models
@@ -91,7 +95,5 @@ class Health:
         if self._planned <= _SMALL_STUDY or seen < FEWEST_REPLIES or unusable <= seen / 2 + sqrt(seen):
             return None
         kind = Counter(filter(None, self._recent)).most_common(1)[0][0]
-        remedy = _REMEDIES.get(kind, "Check `model` and the judge's other settings.")
-        return (
-            f"{unusable} of the last {seen} answers were unusable, mostly {kind}. {remedy} {detail}".strip()
-        )
+        found = f"{unusable} of the last {seen} answers were unusable, mostly {kind}."
+        return f"{found} {remedy(kind)} {detail}".strip()

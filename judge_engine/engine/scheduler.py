@@ -255,8 +255,8 @@ class Scheduler:
             round_.out_of_money, worst_usd = True, self.ceiling.usd(state, state.cap)
             self.halt(
                 "over_budget",
-                f"{self._spent_message()} The next call could cost ${worst_usd:.4g}; "
-                "a lower `max_output_tokens` reserves less.",
+                f"{self._spent_message()} The next call reserves ${worst_usd:.4g}, the most that it "
+                "could cost. What it does not use comes free again.",
             )
         return cap
 

@@ -74,6 +74,8 @@ def _status(run: Run) -> Notice:
     if summary.of_kind("pilot"):
         return "Pilot.", f"This was a trial of the judge, which gives no results. {done}"
     why, remedy = _ENDINGS.get(summary.status, ("It is not complete.", "see what summary.json says and run"))
+    if summary.of_kind("unusable") and not summary.of_kind("unfinished"):  # A plain rerun would end the same.
+        why, remedy = "Too many judgments failed.", "change the judge or raise max_unusable, and run"
     parts = [
         why,
         done,

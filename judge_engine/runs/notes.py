@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-NoteKind = Literal["choice", "unseen", "skipped_file", "not_computed", "error_model", "pilot", "unfinished"]
+NoteKind = Literal[
+    "choice", "unseen", "skipped_file", "not_computed", "error_model", "pilot", "unfinished", "unusable"
+]
 """A `choice` is something left out or decided by a rule, and `unseen` is media that a judge was not sent.
-The last two are why a run is not complete."""
+The last three are why a run is not complete."""
 
 
 class Note(Struct, frozen=True):

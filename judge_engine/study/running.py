@@ -125,7 +125,9 @@ def _finish(prepared: Prepared, so_far: Judgments, ending: Ending, folder: Path,
     is_less = _completeness(summary, Run(made)) < _completeness(before.summary, before)
     if is_less:
         kept = f"{folder} keeps its earlier results, which are more complete. These are in {schema.PARTIAL}/."
-        summary = summary.saying(reasons=summary.of_kind("pilot", "unfinished"), notes=[*notes, Note(kept)])
+        summary = summary.saying(
+            reasons=summary.of_kind("pilot", "unfinished", "unusable"), notes=[*notes, Note(kept)]
+        )
     writer.write_json(made / schema.SUMMARY, summary)
     if not ending.interrupted:
         write_pages(Run(made))

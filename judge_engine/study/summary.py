@@ -7,6 +7,7 @@ import polars as pl
 
 from judge_engine.analysis.selection import count
 from judge_engine.engine.calls import Halt, Tally
+from judge_engine.engine.health import remedy
 from judge_engine.jobs.job import Results
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.requests import JudgeRequest
@@ -49,13 +50,14 @@ def summarise(
     judged = counts.pop(None, 0)
     failed, reasons = sum(counts.values()), [*ending.reasons(so_far), *results.reasons]
     if failed > max_unusable * (judged + failed):
-        reasons.append(
-            _reason(f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable.")
-        )
+        words = f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable."
+        if not (ending.halts or so_far.unanswered):  # Those give their own remedy.
+            words += f" {remedy(max(counts, key=counts.__getitem__))}"
+        reasons.append(Note(words, "unusable", forwardable=False))
         details = judgments.filter(pl.col("detail") != "").drop_nulls("failure").select("failure", "detail")
         for kind, words in details.head(1).collect().rows():
             if not any(words in halt.message for halt in ending.halts):
-                reasons.append(_reason(f"For example ({kind}): {words}"))
+                reasons.append(Note(f"For example ({kind}): {words}", "unusable", forwardable=False))
     if not (reasons or results.answered):
         reasons.append(_reason("No result could be computed. The notes say why."))
     status: Status = "incomplete" if reasons else "complete"

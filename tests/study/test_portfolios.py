@@ -229,3 +229,13 @@ def test_intervals_cover_stronger_targets_and_a_useless_judge_is_flagged(referen
         flagged.append("weak_signal" in (found["flag"][0] or ""))
     assert np.mean(inside) >= 0.9
     assert references < 8 or np.mean(flagged) == pytest.approx(not useful, abs=0.1)
+
+
+def test_a_context_that_proves_too_small_is_named_and_can_be_mended(lab):
+    lab.data(*all_solved(6, 3, items=40))
+    with serving(context_tokens=5000) as server:
+        failed = judge_engine.run(lab.study(hosted(server)), lab / "out")
+        assert "Set `context_tokens`" in failed.summary.reasons[0]
+        assert "change the judge" in (lab / "out/report.html").read_text()
+        mended = hosted(server, context_tokens=5000, max_output_tokens=500)
+        assert judge_engine.run(lab.study(mended), lab / "out").summary.status == "complete"
