@@ -15,7 +15,7 @@ from judge_engine.reporting.report import opening
 from judge_engine.reporting.scores import answering, corrections, sliced
 from judge_engine.reporting.wording import charted, listed, partly_estimated
 from judge_engine.reporting.wording import dollars as dollars
-from judge_engine.runs.schema import FULL, JUDGMENTS, REPORT
+from judge_engine.runs.schema import BROWSER, FULL, JUDGMENTS, REPORT
 
 _PILOT_REPLIES = 3
 _END_CHARS = 300
@@ -80,6 +80,8 @@ def print_run(run: Run, *, told: Collection[str]) -> None:
     if (means := run.table("score_means")) is not None:
         _print_scores(run, means)
     _print_summary(run)
+    if run.summary.judged:
+        say(f"The judge's reasons: {run.path / BROWSER}")
     say(f"Report: {run.path / REPORT}")
 
 

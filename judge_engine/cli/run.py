@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -58,6 +59,9 @@ def run(
     planned = judge_engine.plan(study, out=out)
     print_plan(planned, stderr=True)
     planned.require_ready()
+    if pilot and _is_whole(planned, pilot):
+        tell(f"A pilot of {pilot:,} is the whole study, so this is a full run. --pilot 1 tries one call.")
+        pilot = None
     if planned.hosts and not yes:
         question = "Send these calls?"
         if pilot:
@@ -96,6 +100,13 @@ def judging() -> "Iterator[Callable[[Progress], None]]":
     except KeyboardInterrupt:
         tell("Interrupted. Every reply so far is kept: run the same command to resume.")
         raise typer.Exit(130) from None
+
+
+def _is_whole(planned: "Plan", pilot: int) -> bool:
+    requests = Counter[str]()
+    for line in planned.lines:
+        requests[line.judge] += line.calls + line.cached + line.waiting
+    return 1 < max(requests.values(), default=0) <= pilot
 
 
 def _execute(planned: "Plan", out: Path, *, pilot: int | None = None, detach: bool = False) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import judge_engine
-from judge_engine.cli.terminal import print_json, say, tell
+from judge_engine.cli.terminal import print_json, print_table, say, tell
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 _FACTS = (
@@ -56,7 +56,17 @@ def show(
         if judgment[part] is not None:
             say(f"\n----- {part} -----")
             (print_json if part == "schema" else say)(judgment[part])
+    if judgment["estimates"]:
+        _print_estimates(judgment)
     return None
+
+
+def _print_estimates(judgment: dict[str, Any]) -> None:
+    """The reply again, with the names that the judge did not see."""
+    say("\n----- estimates, where the references have a mean of 50 and a standard deviation of 10 -----")
+    rows = zip(_labels(judgment), judgment["models"], judgment["estimates"], judgment["reasons"], strict=True)
+    unknowns = list(rows)[-judgment["anchors"].count(None) :]
+    print_table("", ("shown as", "model", "estimate", "reason"), unknowns, form="g")
 
 
 def _labels(judgment: dict[str, Any]) -> Iterable[object]:

@@ -239,3 +239,11 @@ def test_a_context_that_proves_too_small_is_named_and_can_be_mended(lab):
         assert "change the judge" in (lab / "out/report.html").read_text()
         mended = hosted(server, context_tokens=5000, max_output_tokens=500)
         assert judge_engine.run(lab.study(mended), lab / "out").summary.status == "complete"
+
+
+def test_a_pilot_that_pays_for_everything_gives_the_results(lab, cli):
+    study = lab.data(*all_solved(6, 3, items=16)).study()
+    assert "1 usable judgments of 4" in cli("run", study, "--out", lab / "out", "--pilot", 1).stdout
+    assert "Predicted capability" in cli("run", study, "--out", lab / "out", "--pilot", 50).stdout
+    estimates = cli("show", lab / "out", "main-1").stdout.split("----- estimates")[1]
+    assert re.search(r"Model \d +t0 +\d+ +by its careful", estimates)
