@@ -84,6 +84,7 @@ def _needs_lists(study: Study) -> bool:
         run.model_fields_set & {"list_size", "interval_width"}
         or run.list_order == "balanced"
         or experiments.list_size
+        or experiments.fraction
         or experiments.references
         or experiments.without_self
         or any(judge.file for judge in study.judges.values())

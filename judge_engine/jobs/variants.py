@@ -99,6 +99,8 @@ def _lacking(job: Job) -> dict[str, str]:
         ("distance", "[task] period", study.task.period),
         ("list_size", "the listwise protocol", any(prompt.kind == "listwise" for prompt in job.prompts)),
         ("fraction", "a judge", judge_models),
+        # Each reference is estimated in one request, so a share of the requests would leave some out.
+        ("fraction", "the listwise, pairwise or absolute protocol", job.prompts or job.inputs.rankings),
         (
             "without_self",
             "a judge whose model is one of the references",

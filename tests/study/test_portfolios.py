@@ -247,3 +247,11 @@ def test_a_pilot_that_pays_for_everything_gives_the_results(lab, cli):
     assert "Predicted capability" in cli("run", study, "--out", lab / "out", "--pilot", 50).stdout
     estimates = cli("show", lab / "out", "main-1").stdout.split("----- estimates")[1]
     assert re.search(r"Model \d +t0 +\d+ +by its careful", estimates)
+
+
+def test_a_share_of_the_judgments_is_never_drawn_from_portfolios_alone(lab):
+    lab.data(*all_solved(6, 3, items=16))
+    half = {"fraction": [0.5]}
+    assert "listwise" in judge_engine.plan(lab.study(experiments=half)).prepared.manifest.protocols
+    named = judge_engine.plan(lab.study(experiments=half, run={"protocols": ["portfolio"]}))
+    assert any("listwise, pairwise or absolute" in note for note in named.notes)
