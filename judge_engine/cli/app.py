@@ -3,6 +3,7 @@
 import logging
 import sys
 from io import TextIOWrapper
+from typing import Annotated
 
 import typer
 
@@ -28,6 +29,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"judge-engine {version('judge-engine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 app.command()(demo)
 app.command()(init)
 app.command()(describe)
