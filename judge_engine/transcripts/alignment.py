@@ -11,7 +11,7 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError
-from judge_engine.transcripts.labels import fill, label, unused
+from judge_engine.transcripts.labels import fill, label
 from judge_engine.transcripts.readers.entry import brief
 
 ERRORED, NO_OUTPUT = "ended in an error", "holds no output of the model"
@@ -130,7 +130,7 @@ def _order_runs(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 def _decide_outcomes(rows: pl.DataFrame, pass_score: float | None, notes: list[str]) -> pl.DataFrame:
     if pass_score is not None and rows.height and not rows["score"].count():
-        raise unused("pass_score", "no log has a score, as distinct from true or false")
+        notes.append("`pass_score` is not used: no log has a score, as distinct from true or false.")
     score = pl.col("score")
     passed = score >= (1 if pass_score is None else pass_score)
     if pass_score is None:

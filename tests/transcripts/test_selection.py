@@ -105,7 +105,6 @@ def test_each_attempt_leads_back_to_its_log_and_its_own_id(tmp_path):
         {"filter": "strict"},
         {"scorer": "match"},
         {"columns": {"response": "answer"}},
-        {"pass_score": 0.5},
         {"benchmark": "sums"},
         {"domains": {"sum": "maths"}},
     ],
@@ -120,6 +119,12 @@ def test_a_fallback_model_that_no_log_needs_is_only_noted(tmp_path):
     corpus = read(write(tmp_path / "a.jsonl", *ROWS), model="other")
     assert "other" not in corpus.index["model"]
     assert any("`model` is not used" in note for note in corpus.notes)
+
+
+def test_a_pass_score_that_no_log_needs_is_only_noted(tmp_path):
+    corpus = read(log := write(tmp_path / "a.jsonl", *ROWS), pass_score=0.5)
+    assert corpus.index.equals(read(log).index)
+    assert any("`pass_score` is not used" in note for note in corpus.notes)
 
 
 def test_a_setting_that_one_log_uses_is_taken(tmp_path):
