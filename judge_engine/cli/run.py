@@ -27,12 +27,18 @@ _ECHO_S = 0.5
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 
 
-def plan(study: StudyFile, json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def plan(
+    study: StudyFile,
+    out: Annotated[
+        Path | None, typer.Option(help="Price it as `run` would resume it in this folder.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
     """Show the calls, tokens, dollars and time that a study would take. Nothing is sent."""
     _tune_memory()
     from judge_engine.cli.results import print_plan
 
-    planned = judge_engine.plan(study)
+    planned = judge_engine.plan(study, out=out)
     if json:
         print_json(planned.as_dict())
     else:

@@ -1,9 +1,12 @@
 """Which job a study asks for. It is decided here, once."""
 
+from dataclasses import replace
 from functools import reduce
 
+from judge_engine.config.loading import load_study
 from judge_engine.config.study import Study
 from judge_engine.errors import InputError, suggest
+from judge_engine.jobs.comparing import Comparing
 from judge_engine.jobs.inputs import Inputs, gather
 from judge_engine.jobs.job import Job
 from judge_engine.jobs.predict import predict_job
@@ -25,9 +28,17 @@ def choose_job(study: Study, earlier: Run | None = None) -> Job:
     inputs = gather(study, earlier)
     if study.rubric and not comparing_kinds(_protocols(study, named, predicts=False) if named else ()):
         return score_job(inputs)
-    tasks = _tasks(inputs)
-    predicts = bool(tasks.tasks[0].references)
-    return (predict_job if predicts else rank_job)(inputs, tasks, _protocols(study, named, predicts=predicts))
+    return _comparing_job(inputs, _tasks(inputs))
+
+
+def with_balanced_lists(job: Job) -> Job | None:
+    """The job as `list_order = "balanced"` would make it, if that is left open and it would ask for lists."""
+    study = job.inputs.study
+    if not isinstance(job, Comparing) or "list_order" in study.run.model_fields_set:
+        return None
+    inputs = replace(job.inputs, study=load_study(study, run={"list_order": "balanced"}))
+    other = _comparing_job(inputs, job.tasks)
+    return None if "run.list_order" in other.unused_settings() else other
 
 
 def refuse_unused(job: Job, study: Study) -> None:
@@ -41,6 +52,12 @@ def refuse_unused(job: Job, study: Study) -> None:
                 f"{f'[{table}] {name}'.strip()} would change nothing in this {job.name.title()} job: "
                 f"it needs {need}. Remove it."
             )
+
+
+def _comparing_job(inputs: Inputs, tasks: Tasks) -> Job:
+    predicts = bool(tasks.tasks[0].references)
+    protocols = _protocols(inputs.study, _named_protocols(inputs.study), predicts=predicts)
+    return (predict_job if predicts else rank_job)(inputs, tasks, protocols)
 
 
 def _tasks(inputs: Inputs) -> Tasks:

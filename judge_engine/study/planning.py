@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +13,7 @@ from judge_engine.config.study import Study
 from judge_engine.engine.calls import Call, Estimate, Judge
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, NotComputableError
-from judge_engine.jobs.choice import choose_job, refuse_unused
+from judge_engine.jobs.choice import choose_job, refuse_unused, with_balanced_lists
 from judge_engine.jobs.job import Job
 from judge_engine.judging.judgments import Rehearsal
 from judge_engine.judging.requests import JudgeRequest, Round
@@ -21,10 +21,11 @@ from judge_engine.judging.texts import Texts
 from judge_engine.providers.registry import obstacle
 from judge_engine.reporting.wording import dollars
 from judge_engine.runs.reader import open_run
-from judge_engine.runs.schema import FULL, Manifest
+from judge_engine.runs.schema import FULL, MANIFEST, Manifest
 from judge_engine.study.extending import inherit, require_same_basis
 from judge_engine.study.manifest import manifest_of
 from judge_engine.study.resuming import recall_caps, require_place, require_same_study, resumed
+from judge_engine.study.upgrading import has_stored_lists, rerun_notes
 
 _NOTHING_TO_JUDGE = (
     "No item has transcripts that can be judged. Add logs of the same items, or score each one by a [rubric]."
@@ -34,6 +35,7 @@ _WHY_AGAIN = {
     "cut_off": "were cut off under a lower output cap",
     "provider_error": "ended in the provider's error",
     "truncated_input": "were truncated to a smaller context",
+    "unreadable": "gave no verdict that can be read",
 }
 
 StudyLike = Study | str | Path | Mapping[str, Any]
@@ -69,6 +71,10 @@ class Prepared:
         run, own = study.run, self.job.inputs.study.run
         same_protocols = run.protocols is None or {*run.protocols} == {*self.job.protocols}
         return run == self.given.run or (same_protocols and run.list_order == own.list_order)
+
+    def first_round(self) -> Round:
+        self.keep_first_round(*(rendered := self.take_first_round()))
+        return rendered[0]
 
     def take_first_round(self) -> tuple[Round, Texts]:
         """The plan's own, so that a run renders nothing twice. Any further run gets a new one."""
@@ -115,12 +121,10 @@ class Plan:
 
     def require_folder(self, folder: Path) -> None:
         """Refuse a folder that the results could not go into."""
-        prepared, cost = self.prepared, "" if self.cost_usd is None else f" for ${self.cost_usd:,.2f}"
+        prepared = self.prepared
         require_place(folder, prepared.job)
         recall_caps(prepared.job, folder)
-        prepared.keep_first_round(*(rendered := prepared.take_first_round()))
-        price = f"{self.calls:,} calls would be sent{cost}"
-        require_same_study(folder, prepared.job, prepared.manifest, rendered[0], price)
+        require_same_study(folder, prepared.job, prepared.manifest, prepared.first_round(), _sending(self))
 
     def as_dict(self) -> dict[str, Any]:
         shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
@@ -128,7 +132,7 @@ class Plan:
 
 
 def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
-    """Price a study. With `out`, also check that its results could go into that folder."""
+    """Price a study. With `out`, price it as it would resume in that folder, and check that it could."""
     given = load_study(study)
     own = given if out is None else resumed(given, Path(out))
     earlier = open_run(own.task.extends) if own.task.extends else None
@@ -137,16 +141,37 @@ def plan(study: StudyLike, *, out: str | Path | None = None) -> Plan:
     manifest = manifest_of(job)
     if earlier:
         require_same_basis(job, manifest, earlier)
-    recall_caps(job, None if out is None else Path(out))
+    folder = None if out is None else Path(out)
+    recall_caps(job, folder)
     planned = _price(Prepared(given, job, manifest))
-    if out is not None:
-        planned.require_folder(Path(out))
-    return planned
+    if folder:
+        planned.require_folder(folder)
+    return replace(planned, notes=[*planned.notes, *_upgrade_notes(planned, folder)])
 
 
 def plan_job(job: Job) -> Plan:
     """Price a job that is chosen already."""
     return _price(Prepared(job.inputs.study, job, manifest_of(job)))
+
+
+def _sending(planned: Plan) -> str:
+    cost = "" if planned.cost_usd is None else f" for {dollars(planned.cost_usd)}"
+    return f"{planned.calls:,} calls would be sent{cost}"
+
+
+def _upgrade_notes(planned: Plan, folder: Path | None) -> Iterator[str]:
+    prepared, job = planned.prepared, planned.prepared.job
+    if folder and (folder / MANIFEST).exists():
+        price = _sending(planned) if planned.calls else None
+        yield from rerun_notes(open_run(folder), job, prepared.manifest, prepared.first_round(), price)
+    elif planned.hosts and (former := with_balanced_lists(job)) and has_stored_lists(former):
+        reusing = _price(Prepared(prepared.given, former, prepared.manifest))
+        if reusing.input_tokens < planned.input_tokens:
+            yield (
+                "The cache has replies to lists in the order of release 0.1.0. To judge by those lists, set "
+                '[run] list_order = "balanced", or give --out the folder that has them. '
+                f"Then {_sending(reusing)}."
+            )
 
 
 def _price(prepared: Prepared) -> Plan:

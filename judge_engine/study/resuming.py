@@ -19,6 +19,7 @@ from judge_engine.runs import schema
 from judge_engine.runs.reader import Run, open_run
 from judge_engine.runs.schema import Manifest
 from judge_engine.study.manifest import Difference, differences
+from judge_engine.study.upgrading import is_former, since_then, was_ignored
 
 _SAMPLED_JUDGMENTS = 400
 _ASKED_AS = {schema.PART: "rubric"}
@@ -79,13 +80,17 @@ def require_same_study(folder: Path, job: Job, now: Manifest, first: Round, pric
     complete = run.summary.status == "complete"
     if not (run.summary.judged or complete):
         return
-    found = [each for each in differences(run.manifest, now) if _matters(each)]
+    found = [
+        each for each in differences(run.manifest, now) if _matters(each) and not was_ignored(each, run, job)
+    ]
     # A judge that stopped a run may be mended, as its message asked, and a run that is too large cut down.
     if changed := [each for each in found if complete or not _may_be_mended(each)]:
         names = (f"fewer {each.key}" if each.effect == Affects.EXTENT else each.name for each in changed)
+        reread = is_former(run) and any(each.effect == Affects.DATA for each in changed)
+        why = f"{since_then(job, first)} " if reread else ""
         raise InputError(
             f"{folder} holds the results of another study, which differs in: {', '.join(names)}. "
-            f"{_since(run, now)}Choose another --out. The cache still serves every judgment that the two "
+            f"{why}Choose another --out. The cache still serves every judgment that the two "
             f"share, and {price}."
         )
     tables = {each.table for each in found}
@@ -96,10 +101,11 @@ def require_same_study(folder: Path, job: Job, now: Manifest, first: Round, pric
     # More items make other portfolios, which then take the place of the earlier ones.
     grown = any(each.key == "items" for each in differences(run.manifest, now))
     if stale := _asked_otherwise(sample.filter(~pl.col("kind").is_in(PORTFOLIO) | (not grown)), first):
+        why = f"{since_then(job, first)} " if is_former(run) else ""
         raise InputError(
             f"{folder} holds judgments whose prompts would now read otherwise, such as {stale}, so a resume "
-            f"would pay for them again. {_since(run, now)}Undo any change to max_output_tokens, which "
-            f"decides how transcripts are cut. Or choose another --out, and {price}."
+            f"would pay for them again. {why}If you changed max_output_tokens, which decides how "
+            f"transcripts are cut, undo that. Otherwise choose another --out, and {price}."
         )
     _require_replies(
         run, job, sample.filter(pl.col("judge").is_in([j.name for j in same if j.provider.host]))
@@ -113,13 +119,6 @@ def _matters(difference: Difference) -> bool:
 def _may_be_mended(difference: Difference) -> bool:
     is_smaller = difference.effect == Affects.EXTENT and not difference.is_listed
     return is_smaller or f"{difference.table} {difference.key}".lstrip().startswith(("judge", "embeddings"))
-
-
-def _since(run: Run, now: Manifest) -> str:
-    release = run.manifest.versions["judge-engine"]
-    if release == now.versions["judge-engine"]:
-        return ""
-    return f"Release {release} wrote it, and CHANGELOG.md says which logs are now read or shown otherwise. "
 
 
 def _is_among_logs(folder: Path, job: Job) -> bool:
