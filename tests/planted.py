@@ -92,6 +92,19 @@ class World:
         )
         return rows.select(JUDGMENTS.names()).cast(JUDGMENTS)
 
+    def estimates(self, readings=4):
+        """Each model's estimates, on the scale that a judge of portfolios sees."""
+        known = self.theta[: self.references]
+        seen = 0.8 * (self.theta - known.mean()) + 0.3 * self.random.normal(size=len(self.names))
+        shown = 50 + 10 * (seen + 0.3 * self.random.normal(size=(readings, len(seen)))) / known.std(ddof=1)
+        row = {"kind": "portfolio", "benchmark": "", "item_id": ""}
+        cells = [
+            (model, value) for own in shown.tolist() for model, value in zip(self.names, own, strict=True)
+        ]
+        return pl.DataFrame(
+            [row | {"models": [model], "estimates": [value]} for model, value in cells], JUDGMENTS
+        )
+
     def vectors(self, slopes=(1.0, 0.5, 0.0)):
         columns = [self.impression(slope, 0.3).ravel() for slope in slopes]
         return self.cells(vector=np.column_stack(columns).astype(np.float32))
@@ -100,4 +113,5 @@ class World:
         days = (20_000 + 100 * self.impression(1.0, 1.0)[:, 0]).astype(int)
         models = pl.DataFrame({"model": self.names, "release_date": pl.Series(days).cast(pl.Date)})
         judgments = pl.concat([self.lists(), self.ratings()])
-        return Evidence(self.outcomes(), judgments, models, self.vectors(), self.vectors())
+        outcomes, *vectors = self.outcomes(), self.vectors(), self.vectors()
+        return Evidence(outcomes, judgments.vstack(self.estimates()), models, *vectors)

@@ -12,6 +12,7 @@ from judge_engine.jobs import folds
 from judge_engine.jobs.folds import Fold, Size
 from judge_engine.judging.items import MIN_ROOM, SEAL_TOKENS, no_room
 from judge_engine.judging.portfolios import NOTE_CHARS, portfolio_frame
+from judge_engine.judging.prompts import BARE_CHARS
 from judge_engine.tasks.attempts import Attempts
 from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import Item, Task
@@ -44,8 +45,15 @@ class Packing:
     def needs_notes(self) -> bool:
         return self._size is None
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether every attempt is a bare answer, from which no judge can tell anything."""
+        return not self._observed.select((pl.sum_horizontal("^.*_chars$") >= BARE_CHARS).any()).item()
+
     @cached_property
     def folds(self) -> list[Fold]:
+        if self.is_bare:
+            return []
         if self._size:
             return list(self._fullest(self._size))
         # Notes are dear to write and cheap to read, so every fold reads the same ones.

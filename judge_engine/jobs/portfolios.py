@@ -20,6 +20,7 @@ from judge_engine.judging.prompts import capability_prompt
 from judge_engine.judging.requests import Condition, JudgeRequest, Shown, StoredFrame
 from judge_engine.judging.texts import Texts
 from judge_engine.protocols.portfolio import standardised
+from judge_engine.runs.notes import Note
 from judge_engine.runs.schema import FULL
 from judge_engine.tasks.extension import frozen_tasks
 from judge_engine.tasks.items import ITEM
@@ -55,6 +56,16 @@ class Portfolios:
     @property
     def from_notes(self) -> bool:
         return self._packing.needs_notes
+
+    def notes(self) -> Iterator[Note]:
+        if self._packing.is_bare:
+            yield Note(
+                f"The transcripts{f' in {self._task.name}' * bool(self._task.name)} are too short to be compared."
+            )
+        elif self.from_notes:
+            yield Note(
+                f"Portfolios do not fit judge {self.judge.name!r}, so it estimates from its notes on attempts."
+            )
 
     def first_requests(self, texts: Texts) -> Iterator[JudgeRequest]:
         return self._for_notes(texts) if self.from_notes else self._on_attempts(texts)

@@ -125,8 +125,7 @@ class Predict(Comparing):
 
     def notes(self) -> Iterator[Note]:
         yield from super().notes()
-        for name in dict.fromkeys(each.judge.name for each in self._portfolios if each.from_notes):
-            yield Note(f"Portfolios do not fit judge {name!r}, so it estimates from its notes on attempts.")
+        yield from dict.fromkeys(note for each in self._portfolios for note in each.notes())
 
     @property
     def judges(self) -> Sequence[Judge]:

@@ -1,6 +1,6 @@
 """The judgments so far, written in parts as they arrive, so that replies do not pile up in memory."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,28 +38,31 @@ class Judgments:
         self.unanswered = 0
         """Failures that a resume will try again."""
         self._scratch, self._numbered_before = scratch, numbered_before
-        self._numbers: Counter[str] = Counter()
-        self._awaited: dict[JudgeRequest, None] = {}
+        self._requests: list[JudgeRequest] = []
+        self._judged: defaultdict[str, bytearray] = defaultdict(bytearray)
+        """For each judge, whether each of its requests has an outcome."""
         self._open: defaultdict[tuple[str, int], list[tuple[JudgeRequest, Outcome]]] = defaultdict(list)
         self._parts: list[tuple[tuple[str, int], Path]] = []
 
     @property
     def unreached(self) -> list[JudgeRequest]:
         """The requests of the rounds so far that have no outcome."""
-        return list(self._awaited)
+        return [
+            each for each in self._requests if not self._judged[each.condition.judge.name][self._place(each)]
+        ]
 
     def expect(self, asked: Round) -> None:
         self.notes += asked.notes
         for request in asked.requests:
-            self._numbers[judge := request.condition.judge.name] += 1
-            request.number = self._numbered_before + self._numbers[judge]
-        self._awaited |= dict.fromkeys(asked.requests)
+            (judged := self._judged[request.condition.judge.name]).append(False)
+            request.number = self._numbered_before + len(judged)
+        self._requests += asked.requests
 
     def add(self, call: Call, outcome: Outcome) -> None:
         if not isinstance(call, JudgeRequest):
             self.others[call.digest] = outcome
             return
-        del self._awaited[call]
+        self._judged[call.condition.judge.name][self._place(call)] = True
         self.unanswered += not outcome.final
         part = call.condition.judge.name, (call.number - 1) // _PART_ROWS
         rows = self._open[part]
@@ -95,7 +98,10 @@ class Judgments:
         table.sink_parquet(folder / TEXTS, compression="lz4", statistics=False, row_group_size=rows)
         self.texts.save_images(folder / IMAGES)
         self.saved_texts = pl.scan_parquet(folder / TEXTS, glob=False)
-        self.texts = Texts()  # The analysis that follows needs the memory.
+        self.texts, self._requests = Texts(), self.unreached  # The analysis that follows needs the memory.
+
+    def _place(self, request: JudgeRequest) -> int:
+        return request.number - self._numbered_before - 1
 
     def _close(self, part: tuple[str, int]) -> None:
         requests, outcomes = zip(*sorted(self._open.pop(part), key=lambda row: row[0].number), strict=True)

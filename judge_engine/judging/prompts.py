@@ -22,6 +22,9 @@ from judge_engine.transcripts.records import Transcript
 Values = tuple[tuple[str, str], ...]
 """Placeholders, and what fills them."""
 
+BARE_CHARS = 20
+"""A shorter transcript is a bare answer."""
+
 _SIZES: dict[str, int] = {"absolute": 1, "rubric": 1, "notes": 1, "pairwise": 2, "listwise": 3}
 
 
@@ -103,7 +106,7 @@ class Prompt:
     @property
     def min_chars(self) -> int:
         """The shortest transcript worth comparing. Among correct ones, a bare answer tells nothing."""
-        return 20 if self.correct_only else 1
+        return BARE_CHARS if self.correct_only else 1
 
     @lru_cache(maxsize=256)  # noqa: B019 (prompts are few and small)
     def reader(self, size: int) -> ReplyReader:

@@ -36,6 +36,8 @@ def read_estimates(task: Task, evidence: Evidence) -> Reading:
     shown = rows.select(pl.col("estimates").explode()).to_series().to_numpy()
     used, size, capability = (model >= 0) & ~np.isnan(shown), len(task.models), np.array(task.capability)
     model, estimate = model[used], capability.mean() + capability.std(ddof=1) * (shown[used] - _MEAN) / _SD
+    order = np.lexsort((estimate, model))  # Summed in one order, however the rows came.
+    model, estimate = model[order], estimate[order]
     count = np.bincount(model, minlength=size)
     require_references(np.count_nonzero(count[: len(capability)]), "an estimate")
     mean = np.bincount(model, estimate, size) / np.where(count > 0, count, np.nan)

@@ -11,6 +11,7 @@ from scipy import stats
 
 from judge_engine.errors import InputError, NotComputableError
 from judge_engine.protocols.evidence import Evidence
+from judge_engine.protocols.portfolio import standardised
 from judge_engine.protocols.predictive import Predictive, Reading, calibrated
 from judge_engine.protocols.registry import PROTOCOLS, Protocol, predict, register_protocol
 from judge_engine.stats.calibration import Signal
@@ -95,7 +96,7 @@ def test_absolute_is_least_squares_on_mean_ratings(world, everything):
 
 
 def test_z_scores_undo_each_items_scale(world, everything):
-    item = pl.col("item_id").cast(pl.Int64)
+    item = pl.col("item_id").cast(pl.Int64, strict=False)
     warped = replace(
         everything, judgments=everything.judgments.with_columns(pl.col("score") * (1 + item) - item)
     )
@@ -147,6 +148,10 @@ def test_a_held_out_reference_is_predicted_as_a_target_would_be(world, everythin
         dict(zip(task.references[1:], task.capability[1:], strict=True)), task.models[:1] + task.targets
     )
     found = predict(task, everything, protocol).references["prediction"][0]
+    # The judge's scale is standardised on the references, so the same estimates read otherwise on it.
+    old, new = (np.polyfit(each.capability, [*standardised(each).values()], 1) for each in (task, held_out))
+    rescaled = pl.col("estimates").list.eval((pl.element() - old[1]) / old[0] * new[0] + new[1])
+    everything = replace(everything, judgments=everything.judgments.with_columns(rescaled))
     assert found == pytest.approx(predictions(held_out, everything, protocol)[0], abs=1e-6)
 
 

@@ -107,7 +107,7 @@ def test_features_embeddings_and_z_scores_track_the_truth(lab, cli, planted):
 
 def test_rounds_stop_at_the_asked_width_and_a_rerun_is_free(lab, cli, planted):
     lab.data(planted.transcripts, with_capability(planted))
-    fixed = judge_engine.run(lab.study(run={"cache": "other"}), lab / "fixed")
+    fixed = judge_engine.run(lab.study(run={"cache": "other", "list_size": 8}), lab / "fixed")
     widths = fixed.table("answer").filter(role="target").select(pl.col("high") - pl.col("low")).to_series()
     study = lab.study(run={"interval_width": widths.max() * 1.25, "round_items": 5})
     cli("run", study, "--out", lab / "rounds")

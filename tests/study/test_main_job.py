@@ -100,7 +100,9 @@ def test_text_reaches_the_judge_unchanged_and_show_prints_it(lab, cli):
     transcripts, models = all_solved(3, 1)
     transcripts[:2] = [attempt("r0", 0, odd), attempt("r1", 0, "This output was cut inside an emoji: \ud83d")]
     with serving() as server:
-        run = judge_engine.run(lab.data(transcripts, models).study(hosted(server)), lab / "out")
+        run = judge_engine.run(
+            lab.data(transcripts, models).study(hosted(server), run={"protocols": ["listwise"]}), lab / "out"
+        )
     (request,) = server.requests
     assert any(text.endswith(odd) for text in transcripts_in(request.text))
     assert "emoji: \ufffd" in request.text
@@ -116,7 +118,7 @@ def test_long_transcripts_get_smaller_lists_and_then_a_reported_cut(lab):
         reply["content"] = "more words " * long.get(line["model"], 1) + reply["content"] + " the end"
     with serving(context_tokens=3000) as server:
         study = lab.data(transcripts, models).study(
-            hosted(server, context_tokens=3000, max_output_tokens=200)
+            hosted(server, context_tokens=3000, max_output_tokens=200), run={"protocols": ["listwise"]}
         )
         plan = judge_engine.plan(study)
         run = judge_engine.run(plan, lab / "out")

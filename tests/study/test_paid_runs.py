@@ -52,7 +52,7 @@ def test_failures_are_counted_by_kind_and_enter_no_mean(lab):
 
 def test_more_repeats_make_only_the_new_calls(lab):
     lab.data(*all_solved(3, 1))
-    for repeats, calls in ((5, 5), (5, 0), (7, 2)):
+    for repeats, calls in ((5, 15), (5, 0), (7, 6)):
         assert judge_engine.run(lab.study(run={"repeats": repeats}), lab / "out").summary.calls == calls
     with pytest.raises(InputError, match="fewer repeats"):
         judge_engine.run(lab.study(run={"repeats": 5}), lab / "out")

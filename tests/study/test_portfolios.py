@@ -228,7 +228,7 @@ def test_intervals_cover_stronger_targets_and_a_useless_judge_is_flagged(referen
         ]
         flagged.append("weak_signal" in (found["flag"][0] or ""))
     assert np.mean(inside) >= 0.9
-    assert references < 8 or np.mean(flagged) == pytest.approx(not useful, abs=0.1)
+    assert references < 8 or np.mean(flagged) == pytest.approx(1.0 - useful, abs=0.1)
 
 
 def test_a_context_that_proves_too_small_is_named_and_can_be_mended(lab):
