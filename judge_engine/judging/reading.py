@@ -74,8 +74,8 @@ class PartRenderer(ItemRenderer):
     def requests(
         self, views: Sequence[Presentation], groups: Sequence[Group], first: int, repeats: int
     ) -> Iterator[JudgeRequest]:
-        for number, (model,) in enumerate(groups, first):
-            for how in views:
+        for how in views:
+            for number, (model,) in enumerate(groups, first):
                 for request in self._read(how, model):
                     yield from (structs.replace(request, group=number, repeat=n) for n in range(repeats))
 

@@ -90,3 +90,11 @@ def test_a_plan_says_how_to_reuse_lists_in_the_former_order(lab, references):
     *_, note = judge_engine.plan(study).notes
     assert 'list_order = "balanced"' in note
     assert "Then 0 calls would be sent" in note
+
+
+def test_scores_keep_the_ids_that_they_had(lab):
+    """Release 0.1.0 numbered an item's transcripts in one view before those in the next."""
+    lab.data(all_solved(0, 2)[0])
+    study = lab.study(rubric={"prompt": "Careful?"}, experiments={"remove": ["first_third"]})
+    judgments = judge_engine.run(study, lab / "out").judgments.sort("id")
+    assert judgments["variant"].to_list() == ["full"] * 2 + ["remove:first_third"] * 2
