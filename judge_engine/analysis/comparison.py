@@ -10,10 +10,12 @@ import polars as pl
 from judge_engine.analysis.attrition import Check, attrition
 from judge_engine.analysis.differences import RANKED, scales_of, side_by_side, verdicts
 from judge_engine.analysis.meetings import Record, judged_meetings, record, scored_meetings
+from judge_engine.analysis.selection import USABLE
 from judge_engine.errors import InputError, suggest
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES
 from judge_engine.stats.differences import Differences, paired
+from judge_engine.tasks.items import ITEM
 
 LEVEL = 0.05
 """The one-sided level of the gate. A run with several differences shares it among them."""
@@ -21,6 +23,8 @@ LEVEL = 0.05
 Direction = Literal["higher", "lower"]
 Unit = Literal["strength", "capability", "points", "share"]
 
+_ITEMS_FOR_FOLDS = 16
+"""Four folds, each with four items of its own."""
 _FLIPPED = {"better": "worse", "worse": "better"}
 _UNDIRECTED = {"better": "higher", "worse": "lower"}
 
@@ -47,7 +51,9 @@ class Difference:
     worse: bool
     """Whether the new model is worse by more than the margin."""
     outranked: bool = False
-    """Whether, beside a prediction, the judge's own rankings clearly favour the old model."""
+    """Whether, beside a prediction, the judge's own rankings or estimates clearly favour the old model."""
+    chance_preferred: float | None = None
+    """Beside a prediction, the chance that the judge favours the new model, if the run can tell."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +86,7 @@ class _Measure:
     found: Differences
     meetings: pl.DataFrame
     preference: Differences | None = None
-    """Beside a prediction, the difference in strength."""
+    """Beside a prediction, the difference in strength or in the judge's estimates."""
 
 
 def compare_models(
@@ -97,6 +103,12 @@ def compare_models(
     directions = _directions(run, measures, better)
     level = LEVEL / max(sum(map(bool, directions)), 1)
     found = [_tested(*each, margin, level) for each in zip(measures, directions, strict=True)]
+
+    if any(each.unit == "capability" and each.chance_preferred is None for each in found):
+        notes.append(
+            "The judge seldom or never saw the two side by side, so only a large difference can show. "
+            "For a closer test, make both targets of one study of 16 items or more."
+        )
 
     if (attempts := run.table("attempts")) is None:
         checks = []
@@ -119,11 +131,28 @@ def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
         )
         if estimates.strengths:
             meetings = judged_meetings(shown.filter(RANKED | ~RANKED.any()), new, old)
-            yield _Measure(about, "capability", found, meetings, estimates.strengths.between([(new, old)]))
+            preference = estimates.strengths.between([(new, old)])
+            if np.isnan(preference.value[0]):
+                preference = _estimated_lead(run, about, new, old, found.items[0])
+            yield _Measure(about, "capability", found, meetings, preference)
         else:
             yield _Measure(
                 about, "strength", found, judged_meetings(shown.filter(judge=about["judge"]), new, old)
             )
+
+
+def _estimated_lead(run: Run, about: dict[str, str], new: str, old: str, items: float) -> Differences:
+    """Paired over the folds in which one request estimated both, with judges and repeats averaged.
+
+    Folds are independent only if they read other items, which they do not from notes or from very few.
+    """
+    own = run.scan(JUDGMENTS).filter(USABLE, domain=about["domain"], period=about["period"], variant=FULL)
+    on_attempts = own.filter(~(pl.col("kind") == "notes").any().over("judge"), kind="portfolio")
+    rows = on_attempts.select("id", "judge", "group", *ITEM, "models", "ranks", "estimates").collect()
+    met = judged_meetings(rows, new, old).select("lead", id=pl.col("judgments").list.first())
+    fold = pl.col("group").rank("dense").over("judge")
+    leads = met.join(rows, on="id").group_by(fold).agg(pl.col("lead").mean())["lead"].to_numpy()
+    return paired(leads if items >= _ITEMS_FOR_FOLDS else leads[:0], step=1)
 
 
 def _scored(run: Run, new: str, old: str) -> Iterator[_Measure]:
@@ -172,7 +201,7 @@ def _tested(measure: _Measure, better: Direction | None, margin: float, level: f
         row["chance_better"] = None if row["chance_better"] is None else 1 - row["chance_better"]
     gain = replace(measure.found, value=-measure.found.value) if better == "lower" else measure.found
     # A prediction also doubts that the judge's taste is capability, so it would let most regressions by.
-    outranked = margin == 0 and measure.preference and measure.preference.chance_above()[0] < level
+    preferred = float(measure.preference.chance_above()[0]) if measure.preference else np.nan
     return Difference(
         about=measure.about,
         unit=measure.unit,
@@ -180,5 +209,6 @@ def _tested(measure: _Measure, better: Direction | None, margin: float, level: f
         **row,
         record=record(measure.meetings),
         worse=bool(better and gain.chance_above(-margin)[0] < level),
-        outranked=bool(outranked),
+        outranked=margin == 0 and preferred < level,
+        chance_preferred=None if np.isnan(preferred) else preferred,
     )

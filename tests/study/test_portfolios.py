@@ -255,3 +255,17 @@ def test_a_share_of_the_judgments_is_never_drawn_from_portfolios_alone(lab):
     assert "listwise" in judge_engine.plan(lab.study(experiments=half)).prepared.manifest.protocols
     named = judge_engine.plan(lab.study(experiments=half, run={"protocols": ["portfolio"]}))
     assert any("listwise, pairwise or absolute" in note for note in named.notes)
+
+
+@pytest.mark.parametrize(("items", "fails"), [(16, True), (8, False)])
+def test_the_gate_fails_a_model_that_independent_folds_all_put_lower(lab, items, fails):
+    transcripts, models = all_solved(6, 2, items=items)
+    for line in transcripts:
+        if line["model"].startswith("t"):
+            line["messages"][-1]["content"] = {"t0": "maybe ", "t1": "verified "}[line["model"]] * 5
+    judge = SIMULATED | {"model": "sim:noise=0.1"}
+    run = judge_engine.run(lab.data(transcripts, models).study(judge), lab / "out")
+    found = judge_engine.compare(run, "t0", "t1")
+    assert found.differences[0].outranked == fails
+    assert any("side by side" in note for note in found.notes) != fails
+    assert not judge_engine.compare(run, "t1", "t0").worse
