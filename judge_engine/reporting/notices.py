@@ -7,7 +7,7 @@ import polars as pl
 from judge_engine.reporting.totals import cut_by_model
 from judge_engine.reporting.wording import TASK, count, listed
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import JUDGMENTS, Manifest, Summary
+from judge_engine.runs.schema import FULL, JUDGMENTS, Manifest, Summary
 
 Notice = tuple[str, str]
 """A heading, and a sentence or two."""
@@ -29,6 +29,8 @@ def notices(run: Run) -> Iterator[Notice]:
     if (cut := cut_by_model(run)).height:
         shares = [f"{share:.1%} of {model}" for model, share in cut.rows()]
         yield "Text left out.", f"To fit a judge's context, transcripts were cut by {listed(shares)}."
+    if words := _unread_estimates(run):
+        yield "Estimates left out.", words
     if unseen := run.summary.of_kind("unseen"):
         yield "Media left out.", " ".join(note.text for note in unseen)
 
@@ -63,6 +65,20 @@ def _payees(manifest: Manifest) -> Iterator[tuple[str, bool]]:
     yield from ((name, judge.simulated) for name, judge in manifest.judges.items())
     if embeddings := manifest.study["embeddings"]:
         yield "embeddings", embeddings["provider"] == "simulated"
+
+
+def _unread_estimates(run: Run) -> str | None:
+    """A reply to a portfolio is usable although it lacks some models."""
+    replies = run.scan(JUDGMENTS).filter(pl.col("estimates").is_not_null(), variant=FULL)
+    rows = replies.select("models", "anchors", "estimates").explode("models", "anchors", "estimates")
+    asked = rows.filter(pl.col("anchors").is_null()).collect()
+    if not (lacking := asked["estimates"].null_count()):
+        return None
+    words = (
+        f"The judge's replies lack {lacking:,} of {count(asked.height, 'estimate')} in the form asked for."
+    )
+    never = asked.filter(pl.col("estimates").is_null().all().over("models"))["models"].unique().sort()
+    return words + f" It gave none for {listed(never.to_list())}." * bool(len(never))
 
 
 def _status(run: Run) -> Notice:

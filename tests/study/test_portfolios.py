@@ -269,3 +269,15 @@ def test_the_gate_fails_a_model_that_independent_folds_all_put_lower(lab, items,
     assert found.differences[0].outranked == fails
     assert any("side by side" in note for note in found.notes) != fails
     assert not judge_engine.compare(run, "t1", "t0").worse
+
+
+def test_estimates_that_a_usable_reply_lacks_are_counted_above_the_answer(lab):
+    def reply(prompt):
+        asked = int(re.search(r"Model 1 to Model (\d+)", prompt)[1])
+        return "Model 1: ESTIMATE: 45-55\n" + "".join(
+            f"Model {n}: ESTIMATE: 5{n}\n" for n in range(2, asked + 1)
+        )
+
+    with serving(reply=reply) as server:
+        judge_engine.run(lab.data(*all_solved(8, 2, items=16)).study(hosted(server)), lab / "out")
+    assert "lack 4 of 16 estimates" in (lab / "out/report.html").read_text()
