@@ -13,7 +13,7 @@ from judge_engine.reporting.notices import cost_label, notices
 from judge_engine.reporting.predictions import capability_format, in_order
 from judge_engine.reporting.report import opening
 from judge_engine.reporting.scores import answering, corrections, sliced
-from judge_engine.reporting.wording import charted, listed, partly_estimated
+from judge_engine.reporting.wording import charted, listed, miss, partly_estimated
 from judge_engine.reporting.wording import dollars as dollars
 from judge_engine.runs.schema import BROWSER, FULL, JUDGMENTS, REPORT
 
@@ -118,8 +118,31 @@ def _print_predictions(run: Run, answer: pl.DataFrame) -> None:
     )
     explain_flags(targets)
     if (fits := comparable_fits(run)).height:
-        shown = {"setup": "protocol", "miss": "typical miss", "verdict": "against the baseline"}
-        _print("Protocols, on the same models", charted(standings(fits)).select(*shown).rename(shown), form)
+        shown = {
+            "protocol": pl.col("setup"),
+            "models": pl.col("n"),
+            "typical miss": pl.col("miss"),
+            "of the baseline's": pl.format("{}%", (100 * pl.col("ratio").sqrt()).round().cast(pl.Int64)),
+            "against the baseline": pl.col("verdict"),
+        }
+        _print(
+            "Protocols, each on the models that it predicts", charted(standings(fits)).select(**shown), form
+        )
+    if (frontier := run.table("frontier")) is not None:
+        _print_frontier(frontier)
+
+
+def _print_frontier(rows: pl.DataFrame) -> None:
+    """Each judge's best is shown too, since the question is often which judge will do."""
+    is_best = pl.col("mse") == pl.col("mse").min().over("judge")
+    unit = rows["unit"][0]
+    cost = dollars if unit == "cost_usd" else lambda amount: f"{amount:,.0f} {unit}"
+    body = [
+        (row["variant"], row["judge"] or None, row["protocol"], cost(row["cost"]), miss(row["mse"]))
+        for row in rows.filter(pl.col("efficient") | is_best).sort("cost").to_dicts()
+    ]
+    header = "variant", "judge", "protocol", "cost", "typical miss"
+    print_table("The best set-up for each cost, and for each judge", header, body)
 
 
 def _print_scores(run: Run, means: pl.DataFrame) -> None:

@@ -223,8 +223,8 @@ def _protocols(run: Run, fits: pl.DataFrame) -> Section | None:
     tasks = plots.intervals(plots.points(compared, "task", "mse", series="protocol"), "Mean squared error")
     return section(
         "Protocols against the baselines",
-        "A protocol is a way to predict. Each is checked on the same models, and set against the baseline "
-        "(the dashed line) by a paired t-test of its own. "
+        "A protocol is a way to predict. Each is checked on the answer's models, if it predicts them, "
+        "and set against the baseline by a paired t-test on them. The dashed line is the baseline on all. "
         f"The report's answer uses “{run.manifest.headline}”, which was fixed before any result was seen.",
         chart(
             "Protocols",
