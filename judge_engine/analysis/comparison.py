@@ -12,6 +12,7 @@ from judge_engine.analysis.differences import RANKED, scales_of, side_by_side, v
 from judge_engine.analysis.meetings import Record, judged_meetings, record, scored_meetings
 from judge_engine.analysis.selection import USABLE
 from judge_engine.errors import InputError, suggest
+from judge_engine.protocols.portfolio import FEWEST_ATTEMPTS, FOLDS
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES
 from judge_engine.stats.differences import Differences, paired
@@ -23,8 +24,7 @@ LEVEL = 0.05
 Direction = Literal["higher", "lower"]
 Unit = Literal["strength", "capability", "points", "share"]
 
-_ITEMS_FOR_FOLDS = 16
-"""Four folds, each with four items of its own."""
+_ITEMS_FOR_FOLDS = FOLDS * FEWEST_ATTEMPTS
 _FLIPPED = {"better": "worse", "worse": "better"}
 _UNDIRECTED = {"better": "higher", "worse": "lower"}
 
@@ -107,7 +107,7 @@ def compare_models(
     if any(each.unit == "capability" and each.chance_preferred is None for each in found):
         notes.append(
             "The judge seldom or never saw the two side by side, so only a large difference can show. "
-            "For a closer test, make both targets of one study of 16 items or more."
+            f"For a closer test, make both targets of one study of {_ITEMS_FOR_FOLDS} items or more."
         )
 
     if (attempts := run.table("attempts")) is None:

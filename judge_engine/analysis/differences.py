@@ -16,7 +16,7 @@ from judge_engine.analysis.selection import USABLE
 from judge_engine.errors import NotComputableError
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE
 from judge_engine.protocols.evidence import OUTCOMES, Evidence, games_of
-from judge_engine.protocols.portfolio import read_estimates
+from judge_engine.protocols.portfolio import FOLDS, MOST_ATTEMPTS, read_estimates
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.stats.arrays import Floats, Integers
@@ -53,6 +53,7 @@ class Estimates:
     """The part of the covariance that more items would remove. NaN where the run cannot tell."""
     dof: Floats
     items: Floats
+    most_items: float = np.inf
     log_odds: bool = False
     bounds: Bounds | None = None
     strengths: "Estimates | None" = None
@@ -69,6 +70,7 @@ class Estimates:
             dof=np.minimum(self.dof[one], self.dof[other]),
             items=np.minimum(self.items[one], self.items[other]),
             sampling=np.minimum(variance_between(self.sampling, one, other), variance),
+            most_items=self.most_items,
             log_odds=self.log_odds,
             bounded=self.bounds and (self.value[other], self.bounds),
         )
@@ -133,7 +135,8 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
     value = np.concatenate([capability, prediction])
 
     strengths = strength_estimates(judgments.filter(RANKED), task.models)
-    signal, noise = _portfolio_signal(task, judgments) or (strengths.value, strengths.covariance)
+    estimated = _portfolio_signal(task, judgments)
+    signal, noise = estimated or (strengths.value, strengths.covariance)
     both = np.isfinite(value + signal)
     tracked = both.sum() > 1 and np.ptp(signal[both]) > 1e-9
     slope = np.polyfit(signal[both], value[both], 1)[0] if tracked else np.nan
@@ -145,6 +148,7 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
         sampling=np.where(np.outer(is_target, is_target), slope**2 * noise, 0),
         dof=np.concatenate([np.full(known, np.inf), dof]),
         items=np.full(size, float(len(task.observed))),
+        most_items=FOLDS * MOST_ATTEMPTS if estimated else np.inf,
         bounds=task.bounds,
         strengths=strengths,
     )

@@ -13,13 +13,9 @@ from statistics import median_low
 import numpy as np
 
 from judge_engine.judging.designs import deal, shuffled
+from judge_engine.protocols.portfolio import FEWEST_ATTEMPTS, FOLDS, MOST_ATTEMPTS
 from judge_engine.tasks.task import Item, Task
 
-FOLDS = 4
-MOST_ATTEMPTS = 16
-"""Of one model in one request."""
-FEWEST_ATTEMPTS = 4
-"""Sooner than show fewer, the models are spread over several requests."""
 _MOST_MODELS = 64
 _FEWEST_MODELS = 16
 _MOST_ITEMS = 4

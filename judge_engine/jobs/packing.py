@@ -13,6 +13,7 @@ from judge_engine.jobs.folds import Fold, Size
 from judge_engine.judging.items import MIN_ROOM, SEAL_TOKENS, no_room
 from judge_engine.judging.portfolios import NOTE_CHARS, portfolio_frame
 from judge_engine.judging.prompts import BARE_CHARS
+from judge_engine.protocols.portfolio import FEWEST_ATTEMPTS, MOST_ATTEMPTS
 from judge_engine.tasks.attempts import Attempts
 from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import Item, Task
@@ -57,7 +58,7 @@ class Packing:
         if self._size:
             return list(self._fullest(self._size))
         # Notes are dear to write and cheap to read, so every fold reads the same ones.
-        size = self._size_for(_NOTE_TOKENS, min(len(self._task.observed), folds.MOST_ATTEMPTS))
+        size = self._size_for(_NOTE_TOKENS, min(len(self._task.observed), MOST_ATTEMPTS))
         return folds.folds(
             self._task, self.rows, size or self._squeezed(_NOTE_TOKENS), self._seed, same_items=True
         )
@@ -132,4 +133,4 @@ class Packing:
 
     def _capacity(self, tokens: float) -> int:
         """How many attempts of this length one request holds."""
-        return int(self._room / (tokens + _LABEL_TOKENS + _MODEL_TOKENS / folds.FEWEST_ATTEMPTS))
+        return int(self._room / (tokens + _LABEL_TOKENS + _MODEL_TOKENS / FEWEST_ATTEMPTS))

@@ -14,6 +14,11 @@ from judge_engine.tasks.task import Task
 
 PORTFOLIO = ("portfolio", "notes")
 """The kinds of judgment that it takes."""
+FOLDS = 4
+MOST_ATTEMPTS = 16
+"""Of one model in one request."""
+FEWEST_ATTEMPTS = 4
+"""Sooner than show fewer, the models are spread over several requests."""
 _MEAN, _SD = 50, 10
 """Of the references, on the scale that the judge sees."""
 

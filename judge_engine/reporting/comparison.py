@@ -62,6 +62,8 @@ def _difference(found: Difference, new: str, old: str) -> Iterator[str]:
     record, verdict = found.record, f"{new} {_VERDICTS[found.verdict]} {old}."
     if found.verdict == "unsettled" and found.worse:
         verdict = f"{new} is probably worse than {old}, though the 95% interval still reaches 0."
+    elif found.verdict == "unsettled" and found.outranked:
+        verdict = f"The judge clearly prefers {old}, though the difference in capability is not settled."
     yield f"{verdict} {to_settle(found.more_items)}" if found.verdict == "unsettled" else verdict
 
     rows = [

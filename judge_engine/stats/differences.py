@@ -23,6 +23,8 @@ class Differences:
     """How many items the estimate rests on."""
     sampling: Floats
     """The part of the variance that more items would remove."""
+    most_items: float = np.inf
+    """How many items the design can make use of."""
     log_odds: bool = False
     """Log-odds get Wilson's interval, whose half-width on their scale is 2 asinh(t · se / 2).
 
@@ -56,7 +58,7 @@ class Differences:
         with np.errstate(divide="ignore", invalid="ignore"):
             growth = np.where(room <= 0, np.inf, self.sampling / room)
         more = np.ceil(np.clip(growth - 1, 0, MOST_GROWTH) * self.items)
-        return np.where(growth > MOST_GROWTH, np.inf, more)
+        return np.where((growth > MOST_GROWTH) | (self.items + more > self.most_items), np.inf, more)
 
     def _as_given(self, gap: Floats) -> Floats:
         if self.bounded is None:

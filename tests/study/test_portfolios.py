@@ -281,3 +281,9 @@ def test_estimates_that_a_usable_reply_lacks_are_counted_above_the_answer(lab):
     with serving(reply=reply) as server:
         judge_engine.run(lab.data(*all_solved(8, 2, items=16)).study(hosted(server)), lab / "out")
     assert "lack 4 of 16 estimates" in (lab / "out/report.html").read_text()
+
+
+def test_no_more_items_are_advised_than_portfolios_can_hold(lab, planted):
+    run = judge_engine.run(lab.data(planted.transcripts, rated(planted)).study(), lab / "out")
+    unsettled = run.table("differences").filter(verdict="unsettled")
+    assert unsettled["items"].min() >= 64 and unsettled["more_items"].is_infinite().all()
