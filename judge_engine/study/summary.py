@@ -49,12 +49,13 @@ def summarise(
     counts = dict(judgments.group_by("failure").len().collect().rows())
     judged = counts.pop(None, 0)
     failed, reasons = sum(counts.values()), [*ending.reasons(so_far), *results.reasons]
-    if failed > max_unusable * (judged + failed):
-        words = f"{failed:,} of {judged + failed:,} judgments are unusable, over [run] max_unusable."
+    for name, own in _too_often_failed(judgments, max_unusable):
+        failures = own.drop_nulls("failure")
+        words = f"{count(failures):,} of {count(own):,} {name} are unusable, over [run] max_unusable."
         if not (ending.halts or so_far.unanswered):  # Those give their own remedy.
-            words += f" {remedy(max(counts, key=counts.__getitem__))}"
+            words += f" {remedy(failures.select(pl.col('failure').mode().min()).collect().item())}"
         reasons.append(Note(words, "unusable", forwardable=False))
-        details = judgments.filter(pl.col("detail") != "").drop_nulls("failure").select("failure", "detail")
+        details = failures.filter(pl.col("detail") != "").select("failure", "detail")
         for kind, words in details.head(1).collect().rows():
             if not any(words in halt.message for halt in ending.halts):
                 reasons.append(Note(f"For example ({kind}): {words}", "unusable", forwardable=False))
@@ -77,6 +78,19 @@ def summarise(
         estimated_usd=ending.tally.estimated_usd,
         total_estimated_usd=ending.tally.total_estimated_usd,
     ).saying(reasons=reasons, notes=notes)
+
+
+def _too_often_failed(judgments: pl.LazyFrame, most: float) -> Iterator[tuple[str, pl.LazyFrame]]:
+    """All the judgments if too many of them failed, or else each kind of which that is true.
+
+    Hundreds of usable notes are no result if the few estimates that read them failed.
+    """
+    too_often = pl.col("failure").count() > most * pl.len()
+    if judgments.select(too_often).collect().item():
+        yield "judgments", judgments
+    else:
+        kinds = judgments.group_by("kind").agg(too_often).filter("failure").sort("kind").collect()
+        yield from ((f"{kind} judgments", judgments.filter(kind=kind)) for kind in kinds["kind"])
 
 
 def _planned(judgments: pl.LazyFrame, unreached: Iterable[JudgeRequest]) -> int:

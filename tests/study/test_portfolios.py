@@ -287,3 +287,15 @@ def test_no_more_items_are_advised_than_portfolios_can_hold(lab, planted):
     run = judge_engine.run(lab.data(planted.transcripts, rated(planted)).study(), lab / "out")
     unsettled = run.table("differences").filter(verdict="unsettled")
     assert unsettled["items"].min() >= 64 and unsettled["more_items"].is_infinite().all()
+
+
+NOTING = SIMULATED | {"context_tokens": 30_000, "max_output_tokens": 1000, "price": PRICE}
+
+
+def test_usable_notes_do_not_make_up_for_failed_estimates(lab, planted, monkeypatch):
+    monkeypatch.setattr("judge_engine.simulation.portfolios.estimates", lambda *_: ["They all look able."])
+    study = lab.data(long(planted), rated(planted)).study(NOTING, task={"items": 8})
+    summary = judge_engine.run(study, lab / "out").summary
+    assert sum(summary.failed.values()) < 0.05 * summary.planned
+    assert summary.status == "incomplete"
+    assert "4 of 4 portfolio judgments are unusable" in summary.reasons[0]
