@@ -21,7 +21,7 @@ from judge_engine.judging.requests import Condition, JudgeRequest, Shown, Stored
 from judge_engine.judging.texts import Texts
 from judge_engine.protocols.portfolio import standardised
 from judge_engine.runs.notes import Note
-from judge_engine.runs.schema import FULL
+from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.tasks.extension import frozen_tasks
 from judge_engine.tasks.items import ITEM
 from judge_engine.tasks.task import NO_ITEM, Item, Task
@@ -59,12 +59,12 @@ class Portfolios:
 
     def notes(self) -> Iterator[Note]:
         if self._packing.is_bare:
-            yield Note(
-                f"The transcripts{f' in {self._task.name}' * bool(self._task.name)} are too short to be compared."
-            )
+            where = f" in {self._task.name}" if self._task.name else ""
+            yield Note(f"The transcripts{where} are too short to be compared.")
         elif self.from_notes:
             yield Note(
-                f"Portfolios do not fit judge {self.judge.name!r}, so it estimates from its notes on attempts."
+                f"Portfolios do not fit judge {self.judge.name!r}, "
+                "so it estimates from its notes on attempts."
             )
 
     def first_requests(self, texts: Texts) -> Iterator[JudgeRequest]:
@@ -72,22 +72,32 @@ class Portfolios:
 
     def later_requests(self, judgments: pl.LazyFrame, texts: Texts) -> Iterator[JudgeRequest]:
         """The estimates from the notes among these judgments."""
-        where = {"judge": self.judge.name, "domain": self._task.domain, "period": self._task.period}
-        first = (pl.col(name).list.first() for name in ("models", "reasons", "chars"))
-        rows = judgments.filter(USABLE, kind="notes", **where).select("variant", *ITEM, *first).collect()
+        notes = self._notes_among(judgments)
         for variant in self._views:
-            notes = {(row[3], row[1:3]): row[4:] for row in rows.filter(variant=variant.name).rows()}
             for fold, group in self._numbered_folds():
                 labelled = defaultdict(list)
                 for model, items in fold.items.items():
                     for number, item in enumerate(items, 1):
-                        if (model, item) in notes:
-                            text, chars = notes[model, item]
+                        if (variant.name, model, item) in notes:
+                            text, chars = notes[variant.name, model, item]
                             label = f"attempt {number}, of {chars:,} characters"
                             labelled[model].append((label, Rendered(text, 0, len(text), len(text))))
                 yield from self._requests(variant, fold, group, labelled, [], texts)
 
+    def _notes_among(self, judgments: pl.LazyFrame) -> dict[tuple[str, str, Item], tuple[str, int]]:
+        """By variant, model and item: this judge's notes, and the length of the attempt."""
+        where = {"judge": self.judge.name, "domain": self._task.domain, "period": self._task.period}
+        first = (pl.col(name).list.first() for name in ("models", "reasons", "chars"))
+        rows = judgments.filter(USABLE, kind="notes", **where).select("variant", *ITEM, *first).collect()
+        return {
+            (variant, model, (benchmark, item_id)): (text, chars)
+            for variant, benchmark, item_id, model, text, chars in rows.rows()
+        }
+
     def _for_notes(self, texts: Texts) -> Iterator[JudgeRequest]:
+        """Notes that an extended run has are not asked for again."""
+        earlier = self._inputs.earlier
+        known = self._notes_among(earlier.scan(JUDGMENTS)) if earlier else {}
         prompt, frame = capability_prompt("notes", correct_only=True), framer(texts)
         views = [
             Presentation(
@@ -99,7 +109,9 @@ class Portfolios:
         for fold in self._packing.folds[:1]:  # All have the same attempts.
             for (model, _), transcript in self._transcripts(fold):
                 item = ItemRenderer({model: transcript}, texts, frame)
-                yield from item.requests(views, [(model,)], next(groups), 1)
+                for request in item.requests(views, [(model,)], next(groups), 1):
+                    if (request.condition.variant, model, request.item) not in known:
+                        yield request
 
     def _on_attempts(self, texts: Texts) -> Iterator[JudgeRequest]:
         for fold, group in self._numbered_folds():

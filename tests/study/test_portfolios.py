@@ -299,3 +299,15 @@ def test_usable_notes_do_not_make_up_for_failed_estimates(lab, planted, monkeypa
     assert sum(summary.failed.values()) < 0.05 * summary.planned
     assert summary.status == "incomplete"
     assert "4 of 4 portfolio judgments are unusable" in summary.reasons[0]
+
+
+def test_an_extension_takes_the_references_notes_from_the_earlier_run(lab, planted):
+    *_, newcomer = planted.capability
+    old = [line for line in long(planted) if line["model"] != newcomer]
+    judge_engine.run(lab.data(old, rated(planted)).study(NOTING, task={"items": 8}), lab / "old")
+    study = lab.data(long(planted)).study(NOTING, task={"extends": "old"}, run={"cache": "empty"})
+    plan = judge_engine.plan(study)
+    run = judge_engine.run(plan, lab / "new")
+    assert run.judgments.filter(kind="notes").select("models", "benchmark", "item_id").is_unique().all()
+    assert run.summary.status == "complete" and run.summary.calls == plan.calls
+    assert run.predictions.filter(model=newcomer)["prediction"].count() == 4
