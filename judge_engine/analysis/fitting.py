@@ -24,7 +24,7 @@ from judge_engine.protocols.portfolio import PORTFOLIO
 from judge_engine.protocols.registry import JUDGED, PROTOCOLS, Fit, predict
 from judge_engine.runs.schema import FULL, SHARED
 from judge_engine.tasks.items import ITEM
-from judge_engine.tasks.task import Task
+from judge_engine.tasks.task import NO_ITEM, Task
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.views import View
 
@@ -154,7 +154,7 @@ class Fitter:
         where = source.task.domain, source.task.period, judge
         judgments = self._judged(*where, SHARED if variant.name == SHARED else source.name)
         if variant.items:
-            own = self._judged(*where, variant.name).with_columns(benchmark=pl.lit(""), item_id=pl.lit(""))
+            own = self._judged(*where, variant.name)
             judgments = judgments.filter(~pl.col("kind").is_in(PORTFOLIO)).vstack(own)
         if items is not None:
             judgments = judgments.join(items, on=ITEM, how="semi")
@@ -169,8 +169,13 @@ class Fitter:
         return judgments
 
     def _read_judged(self, domain: str, period: str, judge: str, variant: str) -> pl.DataFrame:
-        own = self.judgments.filter(domain=domain, period=period, judge=judge)
-        return of_variant(own, variant).select(_COLUMNS).collect()
+        """Notes count under `NO_ITEM`, so that they stay with the estimates that were made from them."""
+        own = of_variant(self.judgments.filter(domain=domain, period=period, judge=judge), variant)
+        item = (
+            pl.when(kind="notes").then(pl.lit(blank)).otherwise(name).alias(name)
+            for name, blank in zip(ITEM, NO_ITEM, strict=True)
+        )
+        return own.with_columns(item).select(_COLUMNS).collect()
 
     def _read_outcomes(self, task: Task) -> pl.DataFrame:
         return self.problem.attempts.at(task, task.easy).select("model", *ITEM, "correct").drop_nulls()

@@ -311,3 +311,12 @@ def test_an_extension_takes_the_references_notes_from_the_earlier_run(lab, plant
     assert run.judgments.filter(kind="notes").select("models", "benchmark", "item_id").is_unique().all()
     assert run.summary.status == "complete" and run.summary.calls == plan.calls
     assert run.predictions.filter(model=newcomer)["prediction"].count() == 4
+
+
+def test_an_ensemble_costs_its_judges_notes_too(lab, planted):
+    judges = {"small": NOTING, "large": NOTING | {"model": "sim:noise=5", "context_tokens": 200_000}}
+    study = lab.data(long(planted), rated(planted)).study(judges=judges, task={"items": 4})
+    run = judge_engine.run(study, lab / "out")
+    assert run.judgments.filter(kind="notes")["judge"].unique().to_list() == ["small"]
+    ensemble = run.table("fits").filter(judge="ensemble", protocol="portfolio")
+    assert ensemble["cost_usd"][0] == pytest.approx(run.judgments["cost_usd"].sum())
