@@ -103,6 +103,7 @@ def _needs_lists(study: Study) -> bool:
         or experiments.list_size
         or experiments.fraction
         or experiments.references
+        or experiments.easy_top
         or experiments.without_self
         or any(judge.file for judge in study.judges.values())
     )

@@ -32,6 +32,8 @@ _CHANNEL_COLUMNS = {
     "tool_outputs": ["tool_output_chars"],
 }
 _DROPPING = ("references", "without_self")
+_ANCHORED = "Every reference was an anchor for the judge."
+_MIXED = "The judge read each portfolio whole, whichever of its items are still easy."
 _YARDSTICKS = ("best_reference", "time_trend", "accuracy")
 """These are free, and always fitted, so that the report can say what the judge added."""
 _MAX_DROPPED = 32
@@ -70,11 +72,16 @@ def _expansions(job: Job) -> Iterator[Variant | Remark]:
         for size in possible.list_size:
             yield replace(full.only("listwise", "any"), name=f"list_size:{size}", list_size=size)
         for subset in _subsets(full, possible):
-            yield from _without_anchors(subset) if anchored and subset.experiment in _DROPPING else [subset]
+            is_dropping = anchored and subset.experiment in _DROPPING
+            yield from _without_portfolios(subset, _ANCHORED) if is_dropping else [subset]
         if _predicts(job) and not anchored:
             yield from _sensitivity(replace(full, source=full, protocols=(job.headline[0],)))
     for top in possible.easy_top:
-        yield from _boundary(job, fulls, top)
+        for found in _boundary(job, fulls, top):
+            if anchored and isinstance(found, Variant):
+                yield from _without_portfolios(found, _MIXED)
+            else:
+                yield found
     for distance in possible.distance:
         yield from _retasked(job, "distance", distance)
     if possible.transfer:
@@ -176,11 +183,11 @@ def _subsets(full: Variant, asked: ExperimentSettings) -> Iterator[Variant]:
         yield replace(judged, name="without_self", alter=trials.without_self, draws=1)
 
 
-def _without_anchors(variant: Variant) -> Iterator[Variant | Remark]:
-    """The judge has seen the dropped references, so what it made of portfolios cannot stand for fewer."""
+def _without_portfolios(variant: Variant, because: str) -> Iterator[Variant | Remark]:
+    """The judge has seen what the variant drops, so its estimates cannot stand for what is left."""
     kept = tuple(name for name in variant.protocols if PROTOCOLS[name].needs not in ("portfolio", "any"))
     yield replace(variant, protocols=kept)
-    why = "Every reference was an anchor for the judge. Use the listwise protocol for this experiment."
+    why = f"{because} Use the listwise protocol for this experiment."
     where = variant.task.domain, variant.task.period, variant.name
     yield from (Skip(why, *where, protocol=name) for name in variant.protocols if name not in kept)
 

@@ -320,3 +320,12 @@ def test_an_ensemble_costs_its_judges_notes_too(lab, planted):
     assert run.judgments.filter(kind="notes")["judge"].unique().to_list() == ["small"]
     ensemble = run.table("fits").filter(judge="ensemble", protocol="portfolio")
     assert ensemble["cost_usd"][0] == pytest.approx(run.judgments["cost_usd"].sum())
+
+
+def test_a_stricter_boundary_is_never_tried_on_portfolios_of_the_looser(lab, planted):
+    lab.data(planted.transcripts, planted.models)
+    stricter = {"task": {"period": "2024-H2"}, "experiments": {"easy_top": [5]}}
+    assert "listwise" in judge_engine.plan(lab.study(**stricter)).prepared.manifest.protocols
+    run = judge_engine.run(lab.study(**stricter, run={"protocols": ["accuracy", "portfolio"]}), lab / "out")
+    assert set(run.table("fits").filter(variant="easy_top:5")["protocol"]) == {"accuracy", "baseline"}
+    assert "listwise" in run.table("skipped").filter(variant="easy_top:5")["reason"].item()
