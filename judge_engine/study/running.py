@@ -70,6 +70,8 @@ async def _run(
     detach: bool,
     on_progress: Callable[[Progress], None] | None,
 ) -> Run:
+    if pilot is not None and pilot < 1:
+        raise InputError(f"A pilot of {pilot} would try nothing. Give 1 or more, or None for a full run.")
     planned.require_ready()
     prepared, inputs = planned.prepared, planned.prepared.job.inputs
     with writer.claimed(folder, prepared.manifest) as scratch:

@@ -329,3 +329,8 @@ def test_a_stricter_boundary_is_never_tried_on_portfolios_of_the_looser(lab, pla
     run = judge_engine.run(lab.study(**stricter, run={"protocols": ["accuracy", "portfolio"]}), lab / "out")
     assert set(run.table("fits").filter(variant="easy_top:5")["protocol"]) == {"accuracy", "baseline"}
     assert "listwise" in run.table("skipped").filter(variant="easy_top:5")["reason"].item()
+
+
+def test_a_pilot_of_nothing_is_no_full_run(lab):
+    with pytest.raises(judge_engine.InputError, match="pilot"):
+        judge_engine.run(lab.data(*all_solved(3, 1)).study(), lab / "out", pilot=0)
