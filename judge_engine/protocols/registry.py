@@ -83,7 +83,7 @@ class Fit:
     references: pl.DataFrame
     """The same for each reference, predicted from the others."""
     lomo_mse: float | None
-    """The mean squared error over the references that have a prediction."""
+    """The mean squared error over the references that have a prediction, on the user's scale."""
     notes: tuple[str, ...]
 
 
@@ -117,6 +117,6 @@ def predict(task: Task, evidence: Evidence, protocol: str) -> Fit:
         },
         nan_to_null=True,
     )
-    errors = (prediction[:references] - task.capability)[~missing[:references]]
+    errors = (task.as_given(prediction[:references]) - task.as_given(task.capability))[~missing[:references]]
     lomo_mse = float(np.mean(errors**2)) if len(errors) else None
     return Fit(frame[references:], frame[:references], lomo_mse, found.notes)

@@ -109,6 +109,8 @@ def test_with_bounds_every_figure_stays_between_them(lab):
     assert found.difference == pytest.approx(answer["mid"]["prediction"] - answer["top"]["prediction"])
     assert found.worse and not compare(finished, "mid", "top", margin=-found.high + 0.05).worse
     assert "bounds" not in said(finished)
+    known = finished.table("fits").filter(variant="full", protocol="listwise", role="reference")
+    assert known["lomo_mse"][0] == pytest.approx(((known["prediction"] - known["truth"]) ** 2).mean())
 
 
 def test_without_bounds_a_value_beyond_1_says_what_to_set(lab):
