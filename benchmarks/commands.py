@@ -41,9 +41,10 @@ def write_study(folder, name, size):
         "judges": {"main": {"provider": "simulated", "model": "sim"}},
     }
     (folder / "predict.toml").write_text(tomli_w.dumps(study))
-    (folder / "rubric.toml").write_text(
-        tomli_w.dumps(study | {"rubric": {"prompt": "Careful?", "scale": [1, 10]}})
-    )
+    attempts = pl.DataFrame(corpus.transcripts[:: len(lines) // size["items"]])
+    attempts.select("model", "benchmark", "item_id", label=pl.col("correct")).write_csv(folder / "labels.csv")
+    rubric = {"prompt": "Careful?", "trusted_labels": "labels.csv"}
+    (folder / "rubric.toml").write_text(tomli_w.dumps(study | {"rubric": rubric}))
 
 
 def study_commands(folder):
@@ -56,6 +57,9 @@ def study_commands(folder):
         "run": ["run", study, "--out", run],
         "run, cached": ["run", study, "--out", folder / "again"],
         "run, rubric": ["run", folder / "rubric.toml", "--out", folder / "scored"],
+        "validate": ["validate", folder / "rubric.toml", "--out", folder / "validated"],
+        "sample": ["sample", folder / "scored"],
+        "compare": ["compare", run, "alder-3", "alder-1"],
         "report": ["report", run],
         "show": ["show", run, "main-1"],
         "cache stats": ["cache", "stats", cache],
@@ -89,9 +93,14 @@ def table_commands(folder, scale):
     pl.DataFrame({"benchmark": range(benchmarks), "chance": 0, "ceiling": 1}).write_csv(
         folder / "benchmarks.csv"
     )
+    ability, difficulty = random.normal(size=200 * scale), random.normal(size=40)
+    model, benchmark = np.nonzero(random.random((len(ability), 40)) < 0.3)
+    score = 1 / (1 + np.exp(difficulty[benchmark] - random.normal(ability[model], 0.2)))
+    pl.DataFrame({"model": model, "benchmark": benchmark, "score": score}).write_csv(folder / "public.csv")
     tables = [folder / "scores.csv", "--benchmarks", folder / "benchmarks.csv"]
     return {
         "rank": ["rank", folder / "verdicts.csv"],
+        "capability": ["capability", folder / "public.csv"],
         "saturation": ["saturation", *tables, "--out", folder / "out"],
     }
 

@@ -87,7 +87,7 @@ SHAPES = {
     "sparse": Shape(3500, 32, {"run": _PAIRS}),
     "anthropic": Shape(3500, 32, {"run": _PAIRS}, provider="anthropic"),
     "rank": Shape(3500, 32, {"run": _PAIRS}, predicts=False),
-    "listwise": Shape(800, 4, {}),
+    "listwise": Shape(800, 4, {"run": {"protocols": ["listwise"]}}),
     "absolute": Shape(7000, 32, {"run": {"protocols": ["absolute"]}}),
     "rubric": Shape(7400, 32, {"rubric": {"prompt": "How careful?", "scale": [1, 10]}}, predicts=False),
 }
