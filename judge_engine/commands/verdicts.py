@@ -85,10 +85,13 @@ def _from_tool(source: Source, notes: list[str], needs_order: bool) -> pl.DataFr
 
 def _from_run(source: Source, notes: list[str]) -> pl.DataFrame:
     run = source.lazy() if isinstance(source, pl.DataFrame) else pl.scan_parquet(source, glob=False)
-    compared = run.filter(pl.col("models").list.len() > 1)
+    compared = run.filter(pl.col("models").list.len() > 1, pl.col("kind") != "portfolio")
     table = compared.select(*_SCHEMA, "variant", "failure", "period", "repeat", "attempts").collect()
     if table.is_empty():
-        raise InputError(f"{place(source)} compares no models. A run that scores them has its own tables.")
+        raise InputError(
+            f"{place(source)} ranks no models. A run that scores them, or reads their portfolios, "
+            "has its own tables."
+        )
     if (full := table.filter(variant=FULL)).height < table.height:
         notes.append(f"Left out {table.height - full.height:,} judgments that belong to experiments.")
     # The periods of a backtest share judgments, which were made once.

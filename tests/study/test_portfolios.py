@@ -334,3 +334,9 @@ def test_a_stricter_boundary_is_never_tried_on_portfolios_of_the_looser(lab, pla
 def test_a_pilot_of_nothing_is_no_full_run(lab):
     with pytest.raises(judge_engine.InputError, match="pilot"):
         judge_engine.run(lab.data(*all_solved(3, 1)).study(), lab / "out", pilot=0)
+
+
+def test_rank_does_not_take_portfolios_for_failed_rankings(lab):
+    judge_engine.run(lab.data(*all_solved(3, 1)).study(), lab / "out")
+    with pytest.raises(judge_engine.InputError, match="ranks no models"):
+        judge_engine.rank(lab / "out")
