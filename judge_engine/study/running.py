@@ -80,8 +80,9 @@ async def _run(
         first, texts = prepared.take_first_round()
         so_far = Judgments(scratch, texts, inputs.numbered_before)
         rounds, total = prepared.job.rounds(first, so_far), planned.calls + planned.cached + planned.waiting
-        if pilot:
-            trial = Round(list(_spread(next(rounds), pilot)))
+        if pilot:  # It starts from no known judgments, which would pass for its own.
+            so_far.expect(first)
+            trial = Round(list(_spread(first, pilot)))
             rounds, total = iter([trial]), len(trial.requests)
         del first, texts  # The analysis needs their memory.
         with open_engine(inputs.study.run, folder) as engine:
@@ -120,7 +121,9 @@ def _finish(prepared: Prepared, so_far: Judgments, ending: Ending, folder: Path,
         results.tables |= job.overview() | {"skipped": skips_table(remarks)}
         notes += results.notes + in_words(remarks)
     max_unusable = job.inputs.study.run.max_unusable
-    summary = summarise(judgments, so_far, ending, results, max_unusable=max_unusable, notes=notes)
+    summary = summarise(
+        judgments, so_far, ending, results, earlier=earlier, max_unusable=max_unusable, notes=notes
+    )
     writer.write_tables(made, results.tables)
     writer.write_json(made / schema.MANIFEST, _as_answered(prepared.manifest, judgments))
     before = Run(folder)

@@ -12,7 +12,8 @@ from judge_engine.jobs.job import Results
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.requests import JudgeRequest
 from judge_engine.runs.notes import Note
-from judge_engine.runs.schema import IS_STEP, PART, Status, Summary
+from judge_engine.runs.reader import Run
+from judge_engine.runs.schema import IS_STEP, JUDGMENTS, PART, Status, Summary
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,15 +41,19 @@ def summarise(
     ending: Ending,
     results: Results,
     *,
+    earlier: Run | None,
     max_unusable: float,
     notes: Iterable[Note],
 ) -> Summary:
+    """The judgments of an `earlier` run are counted, but neither excuse nor add to this one's failures."""
     planned = _planned(judgments, so_far.unreached)
     if not ending.pilot:  # A pilot tries single requests. Otherwise a step counts through its score.
         judgments = judgments.filter(~IS_STEP)
     counts = dict(judgments.group_by("failure").len().collect().rows())
     judged = counts.pop(None, 0)
     failed, reasons = sum(counts.values()), [*ending.reasons(so_far), *results.reasons]
+    if earlier:
+        judgments = judgments.join(earlier.scan(JUDGMENTS), on="id", how="anti", maintain_order="left")
     for name, own in _too_often_failed(judgments, max_unusable):
         failures = own.drop_nulls("failure")
         words = f"{count(failures):,} of {count(own):,} {name} are unusable, over [run] max_unusable."

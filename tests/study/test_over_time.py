@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from studies import attempt
+from studies import all_solved, attempt
 
 import judge_engine
 from judge_engine import InputError, compare, run
@@ -123,3 +123,21 @@ def test_a_reference_may_lie_at_a_bound_but_not_beyond(lab):
     assert finished.predictions["prediction"].is_between(0.5, 1).all()
     with pytest.raises(InputError, match="'r5' is 98, outside"):
         judge_engine.plan(scored(lab, SCORES | {"r5": 98.0}, bounds=[0, 1]))
+
+
+def test_earlier_judgments_do_not_make_up_for_a_newcomers_failed_ones(lab, monkeypatch):
+    transcripts, _ = all_solved(0, 5, items=4)
+    settings = {"list_size": 2, "max_unusable": 0.6}
+    run(lab.data([line for line in transcripts if line["model"] != "t4"]).study(run=settings), lab / "old")
+    monkeypatch.setattr("judge_engine.providers.simulated.answer", lambda *_: "They all look able.")
+    study = lab.data(transcripts).study(task={"extends": "old"}, run=settings)
+    assert run(study, lab / "new", pilot=2).judgments["failure"].to_list() == ["unreadable"] * 2
+    summary = run(study, lab / "new").summary
+    assert summary.failed["unreadable"] < 0.6 * summary.planned
+    assert summary.status == "incomplete" and "8 of 8 judgments are unusable" in summary.reasons[0]
+
+
+def test_a_pilot_of_a_recorded_judge_has_nothing_to_try(lab):
+    study = recorded(lab, {"a": 0, "b": 1}, None)
+    assert run(study, lab / "run", pilot=1).summary.planned == 0
+    assert run(study, lab / "run").summary.status == "complete"
