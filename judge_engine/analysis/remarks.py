@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields
 import polars as pl
 
 from judge_engine.runs.notes import Note
+from judge_engine.runs.schema import FULL
 
 _MAX_NAMES = 10
 
@@ -51,8 +52,9 @@ def skips_table(remarks: Iterable[Remark]) -> pl.DataFrame:
 
 def _places(remarks: list[Remark]) -> str:
     rows = [(r.variant, r.protocol, r.judge, f"{r.domain} {r.period}".strip()) for r in remarks]
-    kinds = zip(("", "", "judge ", "in "), zip(*rows, strict=True), strict=True)
-    return "; ".join(lead + _listed([*dict.fromkeys(names)]) for lead, names in kinds if all(names))
+    kinds = zip(("variant ", "", "judge ", "in "), zip(*rows, strict=True), strict=True)
+    told = [(lead, [*dict.fromkeys(names)]) for lead, names in kinds if all(names)]
+    return "; ".join(lead + _listed(names) for lead, names in told if names != [FULL] or len(told) == 1)
 
 
 def _listed(names: list[str]) -> str:

@@ -60,7 +60,7 @@ def capability_format(answer: pl.DataFrame) -> str:
 
 def _leaders(run: Run, tasks: list[pl.DataFrame], form: str) -> list[Claim]:
     if len(tasks) <= _NAMED_TASKS:
-        return [claim for task in tasks for claim in (_leader(task, form), *_lead(run, task, form))]
+        return [claim for task in tasks for claim in (_leader(run, task, form), *_lead(run, task, form))]
     targets = pl.concat(tasks).filter(role="target").drop_nulls("prediction")
     words = (
         f"In {(targets['beats_best'] > 0.5).sum():,} of {count(targets.height, 'prediction')}, over "
@@ -69,13 +69,20 @@ def _leaders(run: Run, tasks: list[pl.DataFrame], form: str) -> list[Claim]:
     return [Claim("prediction", words, tone="answer")]
 
 
-def _leader(task: pl.DataFrame, form: str) -> Claim:
-    where = f"In {task['task'][0]}, the" if task["task"][0] else "The"
+def _targets(run: Run, task: pl.DataFrame) -> pl.DataFrame:
+    """The highest first, but any that are `new` in an extension before all others."""
     targets = task.filter(role="target").drop_nulls("prediction")
-    if targets.is_empty():
+    is_new = pl.col("model").is_in(run.manifest.newcomers)
+    return targets.with_columns(new=is_new).sort("new", descending=True, maintain_order=True)
+
+
+def _leader(run: Run, task: pl.DataFrame, form: str) -> Claim:
+    where = f"In {task['task'][0]}, the" if task["task"][0] else "The"
+    if (targets := _targets(run, task)).is_empty():
         return Claim("prediction", f"{where} evidence gives no prediction.", tone="answer")
     top, best = targets.row(0, named=True), _best_reference(task)
-    subject = "highest prediction is for" if targets.height > 1 else "only prediction is for"
+    rank = "highest" if targets.filter(new=top["new"]).height > 1 else "only"
+    subject = f"{rank}{' new' * top['new']} prediction is for"
     value = with_interval(top["prediction"], top["low"], top["high"], form)
     words = (
         f"{where} {subject} {top['model']}: {value}{_between(task, top['prediction'], form)}. "
@@ -98,15 +105,20 @@ def _between(task: pl.DataFrame, prediction: float, form: str) -> str:
 
 
 def _lead(run: Run, task: pl.DataFrame, form: str) -> list[Claim]:
-    """The highest prediction against the next."""
-    top = task.filter(role="target").drop_nulls("prediction")["model"].head(2).to_list()
-    if len(top) < 2:
+    """The first target against the highest of the others."""
+    if (targets := _targets(run, task)).height < 2:
         return []
-    gaps = differences(run, [(top[0], top[1])]).filter(domain=task["domain"][0], period=task["period"][0])
+    own, rival = (
+        targets.row(0, named=True),
+        targets[1:].sort(-pl.col("prediction"), "model").row(0, named=True),
+    )
+    leads = own["prediction"] >= rival["prediction"]
+    pair = (own["model"], rival["model"]) if leads else (rival["model"], own["model"])
+    gaps = differences(run, [pair]).filter(domain=task["domain"][0], period=task["period"][0])
     return [
         Claim(
             "lead",
-            f"It leads the next, {gap['other']}, by "
+            f"It {'leads the next' if leads else 'trails the highest'}, {rival['model']}, by "
             f"{with_interval(gap['difference'], gap['low'], gap['high'], form)}. {standing(gap)}",
         )
         for gap in gaps.to_dicts()

@@ -174,6 +174,8 @@ class Manifest(Struct, kw_only=True):
     judges: dict[str, JudgeRecord]
     models: list[str]
     """Every model in the logs."""
+    newcomers: list[str] = field(default_factory=list)
+    """The targets that this run adds to the one that it extends."""
     without_reasoning: list[str]
     """The tasks, as "domain period", that show no model's reasoning because some models withheld theirs."""
     study: dict[str, Any]

@@ -18,6 +18,7 @@ from judge_engine.config.run import RunSettings
 from judge_engine.config.study import StudyTask
 from judge_engine.jobs.job import Job
 from judge_engine.runs.schema import JudgeRecord, Manifest
+from judge_engine.tasks.extension import newcomers
 from judge_engine.tasks.task import Task
 from judge_engine.transcripts.corpus import Corpus
 
@@ -46,6 +47,7 @@ def manifest_of(job: Job) -> Manifest:
             for name, judge in judges.items()
         },
         models=sorted(job.inputs.corpus.index["model"].unique()),
+        newcomers=newcomers(job.inputs.earlier, job.tasks.tasks) if job.inputs.earlier else [],
         without_reasoning=[task.name for task in job.tasks.tasks if job.withheld(task)],
         study=study.model_dump(mode="json"),
         tasks=msgspec.to_builtins(list(job.tasks.tasks)),

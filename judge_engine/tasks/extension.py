@@ -1,6 +1,6 @@
 """The tasks of an earlier run, frozen, with newcomers as further targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -18,11 +18,16 @@ def frozen_tasks(earlier: Run) -> dict[tuple[str, str], Task]:
     return {(task.domain, task.period): task for task in msgspec.convert(earlier.manifest.tasks, list[Task])}
 
 
+def newcomers(earlier: Run, tasks: Iterable[Task]) -> list[str]:
+    before = {model for task in frozen_tasks(earlier).values() for model in task.models}
+    return sorted({model for task in tasks for model in task.targets} - before)
+
+
 def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> Tasks:
     """The earlier tasks, with further targets: the named models, or else those that are new in the logs."""
     logged = set(index["model"].unique())
     require_known("targets", named, logged)
-    newcomers = set(named) or logged - set(earlier.manifest.models)
+    added = set(named) or logged - set(earlier.manifest.models)
     before, tasks = list(frozen_tasks(earlier).values()), []
     for task in before:
         if missing := sorted(set(task.references or task.targets) - logged):
@@ -31,9 +36,7 @@ def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> T
                 f"{', '.join(missing[:5])}. Add the earlier logs to [data] transcripts."
             )
         present = set(index.filter(domain=task.domain)["model"].unique())
-        tasks.append(
-            replace(task, targets=task.targets + tuple(sorted(newcomers & present - set(task.models))))
-        )
+        tasks.append(replace(task, targets=task.targets + tuple(sorted(added & present - set(task.models)))))
     if tasks == before:
         raise InputError(
             f"The logs hold no model that {earlier.path} lacks. Add the new model's logs to [data]."

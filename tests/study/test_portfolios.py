@@ -186,6 +186,16 @@ def test_a_newcomer_moves_no_published_number(lab, planted):
     assert run.summary.calls == 4
 
 
+@pytest.mark.parametrize(("pick", "standing"), [(min, "trails the highest"), (max, "leads the next")])
+def test_the_report_of_an_extension_opens_with_the_newcomer(lab, planted, pick, standing):
+    newcomer = pick(list(planted.capability)[-8:], key=planted.capability.get)
+    old = [line for line in planted.transcripts if line["model"] != newcomer]
+    judge_engine.run(lab.data(old, rated(planted)).study(), lab / "old")
+    judge_engine.run(lab.data(planted.transcripts).study(task={"extends": "old"}), lab / "new")
+    report = (lab / "new/report.html").read_text()
+    assert f"only new prediction is for {newcomer}" in report and f"It {standing}" in report
+
+
 def test_more_items_may_replace_a_complete_run(lab):
     lab.data(*all_solved(4, 2, items=30))
     for items in (8, 30):
