@@ -8,11 +8,10 @@ terms up here, and the file carries them ready-made, so neither defines a filter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from string import ascii_uppercase
+from typing import Any
 
 import polars as pl
 
-from judge_engine.config.rubric import RubricSettings
-from judge_engine.judging.prompts import criteria_of
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import IS_STEP, JUDGMENTS, QUOTES
 
@@ -75,8 +74,9 @@ class Index:
         """The name of each of a judgment's `answers`, and its scale unless it has labels."""
         if "rubric" not in self.rows["kind"]:
             return {"score": (1, 10)} if "absolute" in self.rows["kind"] else {}
-        rubric = RubricSettings.model_validate(self.run.manifest.study["rubric"])
-        return {each.name: each.scale for each in criteria_of(rubric)}
+        rubric: dict[str, Any] = self.run.manifest.study["rubric"]
+        asked = rubric.get("criteria") or {"score" if rubric.get("scale") else "verdict": rubric}
+        return {name: each.get("scale") for name, each in asked.items()}
 
     def menus(self) -> dict[str, list[str]]:
         """The values that the run has, for each name that is chosen from a menu."""
