@@ -108,6 +108,13 @@ class Difference:
         return f"{self.table} {self.key}".strip()
 
     @property
+    def loss(self) -> str:
+        """In words, where it is no growth."""
+        if self.effect != Affects.EXTENT:
+            return self.name
+        return f"{'a wider' if self.key == 'interval_width' else 'fewer'} {self.key}"
+
+    @property
     def is_listed(self) -> bool:
         return isinstance(self.before, list)
 
@@ -116,6 +123,8 @@ class Difference:
         """Whether the later study only adds to the earlier."""
         if self.effect == Affects.DATA:
             return self.before is None
+        if self.key == "interval_width":  # The narrower it is, the more is judged. Without it, all is.
+            return bool((self.now or 0) < (self.before or 0))
         if self.effect == Affects.EXTENT and self.is_listed:
             return set(self.before) <= set(self.now)
         return self.effect == Affects.EXTENT and not (isinstance(self.before, int) and self.now < self.before)

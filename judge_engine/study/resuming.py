@@ -85,7 +85,7 @@ def require_same_study(folder: Path, job: Job, now: Manifest, first: Round, pric
     ]
     # A judge that stopped a run may be mended, as its message asked, and a run that is too large cut down.
     if changed := [each for each in found if complete or not _may_be_mended(each)]:
-        names = (f"fewer {each.key}" if each.effect == Affects.EXTENT else each.name for each in changed)
+        names = (each.loss for each in changed)
         reread = is_former(run) and any(each.effect == Affects.DATA for each in changed)
         why = f"{since_then(job, first)} " if reread else ""
         raise InputError(

@@ -119,6 +119,11 @@ def test_rounds_stop_at_the_asked_width_and_a_rerun_is_free(lab, cli, planted):
     )
     assert again.summary.calls == 0
     assert again.predictions.equals(rounds.predictions)
+    with pytest.raises(judge_engine.InputError, match="a wider interval_width"):
+        judge_engine.run(
+            lab.study(run={"interval_width": widths.max() * 2, "round_items": 5}), lab / "rounds"
+        )
+    assert judge_engine.run(lab.study(), lab / "rounds").summary.judged == fixed.summary.judged
 
 
 @pytest.fixture
