@@ -195,9 +195,14 @@ def scales_of(run: Run, among: Collection[str] = ()) -> Scales:
 
 
 def differences(run: Run, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
-    """The run's table of that name, made afresh for given pairs or for a folder that lacks it."""
-    saved = run.table("differences") if pairs is None else None
-    return difference_tables(scales_of(run), pairs) if saved is None else saved
+    """The run's table of that name, or its rows for given pairs. What the folder lacks is fitted afresh."""
+    if (saved := run.table("differences")) is not None:
+        if pairs is None:
+            return saved
+        own = saved.join(_named(pairs), on=["model", "other"], maintain_order="right")
+        if own.height == len(pairs) * saved.n_unique(["domain", "period", "judge"]):
+            return own
+    return difference_tables(scales_of(run), pairs)
 
 
 def difference_tables(each: Scales, pairs: Sequence[Pair] | None = None) -> pl.DataFrame:
@@ -215,8 +220,11 @@ def difference_table(estimates: Estimates, pairs: Sequence[Pair] | None = None) 
     """Pairs that have no difference, such as models that never met, are left out."""
     known = set(estimates.models)
     pairs = estimates.usual_pairs() if pairs is None else [pair for pair in pairs if known.issuperset(pair)]
-    names = pl.DataFrame(pairs, {"model": pl.String, "other": pl.String}, orient="row")
-    return names.hstack(verdicts(estimates.between(pairs))).drop_nulls("difference")
+    return _named(pairs).hstack(verdicts(estimates.between(pairs))).drop_nulls("difference")
+
+
+def _named(pairs: Sequence[Pair]) -> pl.DataFrame:
+    return pl.DataFrame(pairs, {"model": pl.String, "other": pl.String}, orient="row")
 
 
 def verdicts(found: Differences) -> pl.DataFrame:

@@ -152,4 +152,4 @@ def _tune_memory() -> None:
     """Call this before Polars is imported. Only our own process may be tuned so."""
     gc.set_threshold(200_000, 20, 100)  # A run makes millions of short-lived objects, and few cycles.
     # Polars holds freed memory for 1.5 s, in which the next steps add theirs to the peak.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
