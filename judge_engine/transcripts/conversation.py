@@ -70,6 +70,10 @@ class Conversation:
         if not results:
             return
         awaited = self._awaited[self.agent]
+        if len(results) == 1 and len(awaited) <= 1 and not results[0].id:  # There is nothing to order.
+            awaited.clear()
+            self._messages.append(Message("tool", results[0].text, error=results[0].error, agent=self.agent))
+            return
         places = _places(results, awaited)
         # One whose call is unknown keeps its place, and the others are sorted around it.
         known = iter(sorted((place, at) for at, place in enumerate(places) if place is not None))
