@@ -15,7 +15,7 @@ from judge_engine.judging.requests import ReplyReader
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
 from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Rubric, Verdict
-from judge_engine.runs.schema import PART, Frame
+from judge_engine.runs.schema import PART, Frame, lone_criterion
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.records import Transcript
 
@@ -202,7 +202,7 @@ def rubric_prompt(kind: str, rubric: RubricSettings) -> Prompt:
 
 
 def criteria_of(rubric: RubricSettings) -> tuple[Criterion, ...]:
-    asked = rubric.criteria or {"score" if rubric.scale else "verdict": rubric}
+    asked = rubric.criteria or {lone_criterion(rubric.scale): rubric}
     return tuple(criterion_of(name, each) for name, each in asked.items())
 
 

@@ -184,3 +184,8 @@ class Manifest(Struct, kw_only=True):
     """Hashes of what was read from the user's files."""
     seed: int
     versions: dict[str, str]
+
+
+def lone_criterion(scale: object) -> str:
+    """The name under which a rubric without named criteria stores its answer."""
+    return "score" if scale else "verdict"

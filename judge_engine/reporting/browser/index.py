@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from judge_engine.runs.reader import Run
-from judge_engine.runs.schema import IS_STEP, JUDGMENTS, QUOTES
+from judge_engine.runs.schema import IS_STEP, JUDGMENTS, QUOTES, lone_criterion
 
 Term = tuple[str, str]
 _Terms = Callable[[], pl.LazyFrame]
@@ -75,7 +75,7 @@ class Index:
         if "rubric" not in self.rows["kind"]:
             return {"score": (1, 10)} if "absolute" in self.rows["kind"] else {}
         rubric: dict[str, Any] = self.run.manifest.study["rubric"]
-        asked = rubric.get("criteria") or {"score" if rubric.get("scale") else "verdict": rubric}
+        asked = rubric.get("criteria") or {lone_criterion(rubric.get("scale")): rubric}
         return {name: each.get("scale") for name, each in asked.items()}
 
     def menus(self) -> dict[str, list[str]]:
