@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -24,6 +23,7 @@ from judge_engine.stats.bootstrap import StrengthFit
 from judge_engine.stats.bounds import Bounds
 from judge_engine.stats.bradley_terry import components
 from judge_engine.stats.differences import Differences, prediction_covariance, variance_between
+from judge_engine.tasks.extension import frozen_tasks
 from judge_engine.tasks.items import ITEM, distinct_models
 from judge_engine.tasks.task import Task
 
@@ -187,7 +187,7 @@ def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataF
 def scales_of(run: Run, among: Collection[str] = ()) -> Scales:
     """Those of a Rank or Predict run's tasks that have every model of `among`."""
     manifest, fits = run.manifest, run.table("fits")
-    tasks = [task for task in msgspec.convert(manifest.tasks, list[Task]) if set(among) <= set(task.models)]
+    tasks = [task for task in frozen_tasks(run).values() if set(among) <= set(task.models)]
     headline = (
         None if fits is None else fits.filter(protocol=manifest.headline, judge=manifest.headline_judge)
     )
