@@ -29,7 +29,8 @@ def inherit(study: Study, earlier: Run) -> Study:
     kept = {
         key: before["run"][key] for key in (RunSettings.affecting(*_FROZEN) | {"repeats"}) & {*before["run"]}
     }
-    kept["protocols"] = earlier.manifest.protocols
+    if earlier.manifest.protocols:
+        kept["protocols"] = earlier.manifest.protocols
     changes["run"] = {key: value for key, value in kept.items() if key not in study.run.model_fields_set}
     if study.data.models is None and (models := before["data"]["models"]) not in (None, IN_MEMORY):
         if not Path(models).exists():
@@ -38,8 +39,6 @@ def inherit(study: Study, earlier: Run) -> Study:
                 "Give its present path in [data] models."
             )
         changes["data"] = {"models": models}
-    if not changes["run"].get("protocols", True):
-        del changes["run"]["protocols"]
     return load_study(study, **changes)
 
 
