@@ -16,7 +16,9 @@ import polars as pl
 from scipy.special import logit
 
 import judge_engine
+from judge_engine.jobs.folds import Size, attempts_wanted, folds
 from judge_engine.protocols.evidence import OUTCOMES, Evidence
+from judge_engine.protocols.portfolio import standardised
 from judge_engine.protocols.registry import predict
 from judge_engine.runs import schema
 from judge_engine.tasks.task import Task
@@ -26,8 +28,11 @@ DESIGNS = {
     "Rank, two models in both orders": ("rank", 2),
     "Rank, 8 models in one list": ("rank", 8),
     "Rank, 16 models in lists of 8": ("rank", 16),
-    "Predict, old is a target": ("predict", 12),
-    "Predict, old is a reference": ("predict", 11),
+    "Predict from lists, old is a target": ("predict", 12),
+    "Predict from lists, old is a reference": ("predict", 11),
+    "Portfolios, old is one of 8 targets": ("portfolio", 18),
+    "Portfolios, old is one of 2 targets": ("portfolio", 12),
+    "Portfolios, old is a reference": ("portfolio", 11),
     "Score, 1 to 10": ("score", 2),
 }
 CHECKPOINTS = {"unchanged": {}, "35% head to head": {"rate": 0.35}, "crashes on a fifth": {"crashes": 0.2}}
@@ -53,7 +58,7 @@ def write_run(folder, job, size, *, seed, rate=0.5, crashes=0.0, accuracy=ACCURA
         correct=pl.when(pl.Series(~missing.ravel())).then(pl.Series(correct.ravel())),
         missing=pl.when(pl.Series(missing.ravel())).then(pl.lit("error")),
     )
-    known = REFERENCES if job == "predict" else 0
+    known = REFERENCES if job in ("predict", "portfolio") else 0
     items = tuple(("b", str(item)) for item in range(ITEMS))
     task = Task(
         references=tuple(models[:known].tolist()),
@@ -65,14 +70,17 @@ def write_run(folder, job, size, *, seed, rate=0.5, crashes=0.0, accuracy=ACCURA
     files = {"tables/attempts.parquet": attempts}
     if job == "score":
         files[schema.SCORES] = _scores(attempts, quality - quality[:, 0].mean())
+    elif job == "portfolio":
+        files[schema.JUDGMENTS] = judgments = _portfolios(task, quality, ~missing & correct, seed)
     else:
         files[schema.JUDGMENTS] = judgments = _rankings(
             models, quality, ~missing & (correct | (not known)), random
         )
+    protocol = "portfolio" if job == "portfolio" else "listwise"
     if known:
-        fit = predict(task, Evidence(OUTCOMES.to_frame(), judgments, None), "listwise").targets
-        files["tables/fits.parquet"] = _labelled(fit, protocol="listwise", role="target")
-    _save(folder, job, task, files)
+        fit = predict(task, Evidence(OUTCOMES.to_frame(), judgments, None), protocol).targets
+        files["tables/fits.parquet"] = _labelled(fit, protocol=protocol, role="target")
+    _save(folder, "predict" if known else job, protocol, task, files)
     return logit(rate)
 
 
@@ -97,6 +105,30 @@ def _rankings(models, quality, shown, random):
     )
 
 
+def _portfolios(task, quality, shown, seed):
+    """The product's own folds, read by a judge who averages the quality of what it is shown."""
+    column = {model: number for number, model in enumerate(task.models)}
+    solved = {model: {task.observed[n] for n in np.flatnonzero(shown[:, column[model]])} for model in column}
+    scale, unit, rows = standardised(task), 10 / np.std(task.capability, ddof=1), []
+    for fold in folds(task, solved, Size(attempts_wanted(ITEMS), len(column)), seed):
+        seen = {
+            model: unit * quality[[int(item) for _, item in items], column[model]].mean()
+            for model, items in fold.items.items()
+        }
+        level = np.mean([scale[model] - seen[model] for model in fold.anchors])
+        rows += [(list(own), [(seen[model] + level).round() for model in own]) for own in fold.unknowns]
+    judgments = pl.DataFrame(rows, ["models", "estimates"], orient="row").with_row_index("group")
+    return _labelled(
+        judgments.with_columns(
+            pl.col("group").cast(pl.Int64), id=pl.format("{}", "group"), ranks=pl.lit(None, pl.List(pl.Int8))
+        ),
+        kind="portfolio",
+        benchmark="",
+        item_id="",
+        failure=None,
+    )
+
+
 def _scores(attempts, quality):
     scored = attempts.with_columns(score=(5 + quality.ravel()).round().clip(1, 10), judgment="item_id")
     return _labelled(scored.filter(pl.col("missing").is_null()), criterion="rubric", label=None, failure=None)
@@ -107,10 +139,10 @@ def _labelled(rows, **labels):
     return rows.with_columns(**{name: pl.lit(label, pl.String) for name, label in labels.items()})
 
 
-def _save(folder, job, task, files):
+def _save(folder, job, protocol, task, files):
     manifest = schema.Manifest(
         job=job,
-        headline="listwise",
+        headline=protocol,
         headline_judge="main",
         judges={},
         models=list(task.models),

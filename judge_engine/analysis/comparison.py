@@ -8,15 +8,12 @@ import numpy as np
 import polars as pl
 
 from judge_engine.analysis.attrition import Check, attrition
-from judge_engine.analysis.differences import RANKED, scales_of, side_by_side, verdicts
+from judge_engine.analysis.differences import ITEMS_FOR_FOLDS, scales_of, side_by_side, verdicts
 from judge_engine.analysis.meetings import Record, judged_meetings, record, scored_meetings
-from judge_engine.analysis.selection import USABLE
 from judge_engine.errors import InputError, suggest
-from judge_engine.protocols.portfolio import FEWEST_ATTEMPTS, FOLDS
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS, SCORES
 from judge_engine.stats.differences import Differences, paired
-from judge_engine.tasks.items import ITEM
 
 LEVEL = 0.05
 """The one-sided level of the gate. A run with several differences shares it among them."""
@@ -24,7 +21,6 @@ LEVEL = 0.05
 Direction = Literal["higher", "lower"]
 Unit = Literal["strength", "capability", "points", "share"]
 
-_ITEMS_FOR_FOLDS = FOLDS * FEWEST_ATTEMPTS
 _FLIPPED = {"better": "worse", "worse": "better"}
 _UNDIRECTED = {"better": "higher", "worse": "lower"}
 
@@ -106,8 +102,8 @@ def compare_models(
 
     if any(each.unit == "capability" and each.chance_preferred is None for each in found):
         notes.append(
-            "The judge seldom or never saw the two side by side, so only a large difference can show. "
-            f"For a closer test, make both targets of one study of {_ITEMS_FOR_FOLDS} items or more."
+            "Only a large difference can show in this run. The judge's own preference is tested too where it "
+            f"read lists, or whole portfolios on {ITEMS_FOR_FOLDS} items or more."
         )
 
     if (attempts := run.table("attempts")) is None:
@@ -129,30 +125,13 @@ def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
         shown = (
             side_by_side(run.scan(JUDGMENTS)).filter(domain=about["domain"], period=about["period"]).collect()
         )
-        if estimates.strengths:
-            meetings = judged_meetings(shown.filter(RANKED | ~RANKED.any()), new, old)
-            preference = estimates.strengths.between([(new, old)])
-            if np.isnan(preference.value[0]):
-                preference = _estimated_lead(run, about, new, old, found.items[0])
-            yield _Measure(about, "capability", found, meetings, preference)
+        if estimates.judged:
+            preference = estimates.judged.between([(new, old)])
+            yield _Measure(about, "capability", found, judged_meetings(shown, new, old), preference)
         else:
             yield _Measure(
                 about, "strength", found, judged_meetings(shown.filter(judge=about["judge"]), new, old)
             )
-
-
-def _estimated_lead(run: Run, about: dict[str, str], new: str, old: str, items: float) -> Differences:
-    """Paired over the folds in which one request estimated both, with judges and repeats averaged.
-
-    Folds are independent only if they read other items, which they do not from notes or from very few.
-    """
-    own = run.scan(JUDGMENTS).filter(USABLE, domain=about["domain"], period=about["period"], variant=FULL)
-    on_attempts = own.filter(~(pl.col("kind") == "notes").any().over("judge"), kind="portfolio")
-    rows = on_attempts.select("id", "judge", "group", *ITEM, "models", "ranks", "estimates").collect()
-    met = judged_meetings(rows, new, old).select("lead", id=pl.col("judgments").list.first())
-    fold = pl.col("group").rank("dense").over("judge")
-    leads = met.join(rows, on="id").group_by(fold).agg(pl.col("lead").mean())["lead"].to_numpy()
-    return paired(leads if items >= _ITEMS_FOR_FOLDS else leads[:0], step=1)
 
 
 def _scored(run: Run, new: str, old: str) -> Iterator[_Measure]:

@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 
 from judge_engine.analysis.selection import USABLE
-from judge_engine.errors import NotComputableError
 from judge_engine.protocols.comparisons import LISTWISE, PAIRWISE
-from judge_engine.protocols.evidence import OUTCOMES, Evidence, games_of
-from judge_engine.protocols.portfolio import FOLDS, MOST_ATTEMPTS, read_estimates
+from judge_engine.protocols.evidence import games_of
+from judge_engine.protocols.portfolio import FEWEST_ATTEMPTS, FOLDS, MOST_ATTEMPTS
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, JUDGMENTS
 from judge_engine.stats.arrays import Floats, Integers
@@ -30,6 +29,8 @@ from judge_engine.tasks.task import Task
 Pair = tuple[str, str]
 
 RANKED = pl.col("kind").is_in([*PAIRWISE, *LISTWISE])
+ITEMS_FOR_FOLDS = FOLDS * FEWEST_ATTEMPTS
+"""With fewer, the folds of a portfolio study share items."""
 ALL_PAIRS_UP_TO = 60
 """Among more models, the table holds the leader against each, and each against the next."""
 COLUMNS = {
@@ -56,8 +57,8 @@ class Estimates:
     most_items: float = np.inf
     log_odds: bool = False
     bounds: Bounds | None = None
-    strengths: "Estimates | None" = None
-    """Beside predictions, what the judge's rankings say before they are put on the scale of capability."""
+    judged: "Estimates | None" = None
+    """Beside predictions, what the judge says before that is put on the scale of capability."""
 
     def between(self, pairs: Sequence[Pair]) -> Differences:
         one, other = self._numbers(pairs)
@@ -119,8 +120,8 @@ def strength_estimates(judgments: pl.DataFrame, models: Sequence[str] | None = N
 def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.DataFrame) -> Estimates:
     """The references at their known capability, and the targets' Student-t `prediction, scale, dof`.
 
-    Any protocol's predictions will do. The rankings or portfolio estimates among `judgments`, if any, show
-    how much of the error is the luck of the items.
+    Any protocol's predictions will do. The `judgments`, from `side_by_side`, show how much of the error is
+    the luck of the items.
     """
     targets = pl.DataFrame({"model": task.targets}).join(
         predictions, on="model", how="left", maintain_order="left"
@@ -134,9 +135,11 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
     covariance[known:, known:] = prediction_covariance(prediction, scale, capability)
     value = np.concatenate([capability, prediction])
 
-    strengths = strength_estimates(judgments.filter(RANKED), task.models)
-    estimated = _portfolio_signal(task, judgments)
-    signal, noise = estimated or (strengths.value, strengths.covariance)
+    is_estimated = "portfolio" in judgments["kind"]
+    judged = (
+        portfolio_estimates(task, judgments) if is_estimated else strength_estimates(judgments, task.models)
+    )
+    signal = judged.value
     both = np.isfinite(value + signal)
     tracked = both.sum() > 1 and np.ptp(signal[both]) > 1e-9
     slope = np.polyfit(signal[both], value[both], 1)[0] if tracked else np.nan
@@ -145,28 +148,56 @@ def prediction_estimates(task: Task, predictions: pl.DataFrame, judgments: pl.Da
         models=task.models,
         value=value,
         covariance=covariance,
-        sampling=np.where(np.outer(is_target, is_target), slope**2 * noise, 0),
+        sampling=np.where(np.outer(is_target, is_target), slope**2 * judged.covariance, 0),
         dof=np.concatenate([np.full(known, np.inf), dof]),
         items=np.full(size, float(len(task.observed))),
-        most_items=FOLDS * MOST_ATTEMPTS if estimated else np.inf,
+        most_items=judged.most_items,
         bounds=task.bounds,
-        strengths=strengths,
+        judged=judged,
     )
 
 
-def _portfolio_signal(task: Task, judgments: pl.DataFrame) -> tuple[Floats, Floats] | None:
-    """The judge's mean estimates and their sampling covariance, if it made any."""
-    try:
-        [signal] = read_estimates(task, Evidence(OUTCOMES.to_frame(), judgments, None)).signals
-    except NotComputableError:
-        return None
-    return signal.value, np.diag(signal.variance)
+def portfolio_estimates(task: Task, judgments: pl.DataFrame) -> Estimates:
+    """Each model's mean over its folds, with the spread between folds pooled over the models.
+
+    Judges and repeats read the same attempts, so they are averaged first. The spread is unknown where the
+    folds read the same items, as they do from notes or from very few.
+    """
+    shown = judgments.select("judge", "group", "models", "estimates").explode("models", "estimates")
+    shown = shown.drop_nulls("estimates")
+    # A reference is hidden in one fold, which every extension of the run repeats.
+    is_target = pl.col("models").is_in(task.targets)
+    fold = pl.when(is_target).then(pl.col("group").rank("dense").over("judge", "models"))
+    estimate = pl.col("estimates")
+    folds = shown.group_by("models", fold, maintain_order=True).agg(estimate.mean())
+    means = folds.group_by("models").agg(
+        value=estimate.mean(), n=pl.len(), squares=estimate.var(0) * pl.len()
+    )
+    own = pl.DataFrame({"models": task.models}).join(means, on="models", how="left", maintain_order="left")
+    independent = len(task.observed) >= ITEMS_FOR_FOLDS and not judgments["from_notes"].any()
+    value, count, squares = (own[name].to_numpy() for name in ("value", "n", "squares"))
+    dof = np.nansum(count - 1) * independent or np.nan
+    # Estimates are whole numbers. One more point of spread keeps those that all agree from looking certain.
+    covariance = np.diag((np.nansum(squares) + 1) / dof / count)
+    return Estimates(
+        models=task.models,
+        value=value,
+        covariance=covariance,
+        sampling=covariance,
+        dof=np.full(own.height, dof),
+        items=np.full(own.height, float(len(task.observed))),
+        most_items=FOLDS * MOST_ATTEMPTS,
+    )
 
 
 def side_by_side(judgments: pl.LazyFrame) -> pl.LazyFrame:
-    """The usable judgments that rank or estimate several models, on their whole transcripts."""
-    own = judgments.filter(USABLE, RANKED | (pl.col("kind") == "portfolio"), variant=FULL)
-    return own.select("id", "domain", "period", "judge", "kind", *ITEM, "models", "ranks", "estimates")
+    """The usable judgments that rank or else estimate several models, on their whole transcripts."""
+    own = judgments.filter(USABLE, variant=FULL).with_columns(
+        from_notes=(pl.col("kind") == "notes").any().over("domain", "period")
+    )
+    own = own.filter(RANKED | ((pl.col("kind") == "portfolio") & ~RANKED.any().over("domain", "period")))
+    labels = "id", "domain", "period", "judge", "kind", "group", "from_notes"
+    return own.select(*labels, *ITEM, "models", "ranks", "estimates")
 
 
 def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataFrame | None = None) -> Scales:

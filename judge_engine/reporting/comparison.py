@@ -8,6 +8,8 @@ from judge_engine.analysis.comparison import Comparison, Difference
 from judge_engine.reporting.leads import preferred, to_settle
 from judge_engine.reporting.wording import chance, count, number, with_interval
 
+_FEWEST_MEETINGS = 10
+"""A share of fewer says more than is known."""
 _UNITS = {
     "strength": ("Strength, in log-odds", ".2f"),
     "capability": ("Capability", ".2f"),
@@ -72,12 +74,13 @@ def _difference(found: Difference, new: str, old: str) -> Iterator[str]:
     if found.chance_better is not None:
         rows.append(["Chance that the new model is better", chance(found.chance_better)])
     if found.chance_preferred is not None:
-        rows.append(["Chance that the judge prefers it, side by side", chance(found.chance_preferred)])
+        rows.append(["Chance that the judge prefers it", chance(found.chance_preferred)])
     if found.unit == "strength":
         rows.append(["How often the judge puts it first", preferred(found.difference, found.low, found.high)])
     if record.head_to_head is not None:
         tally = f"{record.wins:,} ahead, {record.ties:,} tied, {record.losses:,} behind"
-        rows.append(["Head to head", f"{record.head_to_head:.0%} ({tally})"])
+        is_many = record.wins + record.ties + record.losses >= _FEWEST_MEETINGS
+        rows.append(["Head to head", f"{record.head_to_head:.0%} ({tally})" if is_many else tally])
     yield _table([count(found.items, "item"), ""], rows)
 
     if len(record.benchmarks) > 1:
