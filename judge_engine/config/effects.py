@@ -22,10 +22,16 @@ class Affects(StrEnum):
     """What is read from the user's files. Runs are compared by what was read, so the files may move."""
     EXTENT = "extent"
     """How much is judged. A resume may add to it."""
+    STOPPING = "stopping"
+    """A threshold at which judging stops. A resume may lower or remove it."""
     REPORT = "report"
-    """What is read out of the same replies. A rerun may change it, at no cost."""
+    """What is reported beside the answer. A rerun may change it."""
     SPEED = "speed"
     """Only speed and money."""
+
+    @property
+    def is_extent(self) -> bool:
+        return self in (Affects.EXTENT, Affects.STOPPING)
 
 
 class Table(BaseModel):

@@ -43,7 +43,7 @@ class RunSettings(Table):
     """A Dask scheduler's address. Its workers read the logs and send the calls. Needs a cache in Valkey."""
     max_unusable: Annotated[float, Field(ge=0, le=1), Affects.REPORT] = 0.05
     """The share of each kind of judgment that may fail in a complete run."""
-    interval_width: Annotated[PositiveFloat | None, Affects.EXTENT] = None
+    interval_width: Annotated[PositiveFloat | None, Affects.STOPPING] = None
     """Judge in rounds, and stop judging a target once its headline interval is this narrow."""
     round_items: Annotated[PositiveInt, Affects.EXTENT] = 10
     """The items in each such round."""

@@ -110,9 +110,8 @@ class Difference:
     @property
     def loss(self) -> str:
         """In words, where it is no growth."""
-        if self.effect != Affects.EXTENT:
-            return self.name
-        return f"{'a wider' if self.key == 'interval_width' else 'fewer'} {self.key}"
+        less = {Affects.EXTENT: "fewer", Affects.STOPPING: "a wider"}.get(self.effect)
+        return f"{less} {self.key}" if less else self.name
 
     @property
     def is_listed(self) -> bool:
@@ -123,7 +122,7 @@ class Difference:
         """Whether the later study only adds to the earlier."""
         if self.effect == Affects.DATA:
             return self.before is None
-        if self.key == "interval_width":  # The narrower it is, the more is judged. Without it, all is.
+        if self.effect == Affects.STOPPING:
             return bool((self.now or 0) < (self.before or 0))
         if self.effect == Affects.EXTENT and self.is_listed:
             return set(self.before) <= set(self.now)

@@ -117,7 +117,7 @@ def _matters(difference: Difference) -> bool:
 
 
 def _may_be_mended(difference: Difference) -> bool:
-    is_smaller = difference.effect == Affects.EXTENT and not difference.is_listed
+    is_smaller = difference.effect.is_extent and not difference.is_listed
     return is_smaller or f"{difference.table} {difference.key}".lstrip().startswith(("judge", "embeddings"))
 
 

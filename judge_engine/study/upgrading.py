@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from judge_engine.config.effects import Affects
 from judge_engine.engine.engine import Engine
 from judge_engine.jobs.grouping import Grouper
 from judge_engine.jobs.job import Job
@@ -43,7 +42,7 @@ def rerun_notes(run: Run, job: Job, now: Manifest, first: Round, price: str | No
         f"Release 0.1.0 wrote {run.path}. A run makes its tables anew, and CHANGELOG.md says which "
         "figures move. Another --out keeps them as they are."
     )
-    if price and not any(each.effect == Affects.EXTENT for each in differences(run.manifest, now)):
+    if price and not any(each.effect.is_extent for each in differences(run.manifest, now)):
         yield f"It is complete, yet {price}. {since_then(job, first)}"
     rubric = job.inputs.study.rubric
     if "corrected_means" in run.tables and rubric and not rubric.labels_are_random:
