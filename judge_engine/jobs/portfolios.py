@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import count
 
 import polars as pl
@@ -133,6 +134,7 @@ class Portfolios:
     def _requests(
         self, variant: Variant, fold: Fold, first: int, labelled: _Labelled, tasks: list[str], texts: Texts
     ) -> Iterator[JudgeRequest]:
+        @cache  # The anchors stand in every request of the fold.
         def shown(model: str) -> Shown:
             labels, attempts = zip(*labelled[model], strict=True)
             text = texts.add(portfolio(labels, [each.text for each in attempts]), sealed_as="transcript")
