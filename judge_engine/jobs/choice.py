@@ -88,6 +88,11 @@ def _named_protocols(study: Study) -> tuple[str, ...]:
 
 def _protocols(study: Study, named: tuple[str, ...], *, predicts: bool) -> tuple[str, ...]:
     """One paid protocol and the free ones, unless others are named. `combined` brings the paid one along."""
+    if "portfolio" in judged_kinds(named) and not predicts:
+        raise InputError(
+            "The portfolio protocol predicts capability, so it needs references and no [rubric]. "
+            "Remove it from [run] protocols, or give the models table a capability column."
+        )
     paid = ["portfolio" if predicts and not _needs_lists(study) else "listwise"] if study.judges else []
     if not named:
         return "baseline", "accuracy", *paid, "combined"
