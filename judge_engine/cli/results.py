@@ -1,6 +1,6 @@
 """Plans and results, as a terminal shows them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from textwrap import indent
 
 import polars as pl
@@ -51,11 +51,20 @@ def print_plan(plan: Plan, *, stderr: bool) -> None:
     if plan.waiting:
         write(f"Waiting in submitted batches: {plan.waiting:,}. `run` collects them.")
     if plan.budget_usd is not None:
-        short = plan.cost_usd is not None and plan.cost_usd > plan.budget_usd
-        write(f"Budget: {dollars(plan.budget_usd)}{', so the run may stop before its end' * short}.")
+        _print_budget(plan.budget_usd, plan.enough_usd, write)
     if plan.cost_usd is None:
         write("A cost or a budget needs the judge's price, such as price = { input = 1.0, output = 4.0 }.")
     write(f"Text goes to: {', '.join(plan.hosts)}." if plan.hosts else "No text leaves this process.")
+
+
+def _print_budget(budget_usd: float, enough_usd: float | None, write: Callable[[str], None]) -> None:
+    if enough_usd is None or enough_usd <= budget_usd:
+        write(f"Budget: {dollars(budget_usd)}.")
+    else:
+        write(
+            f"Budget: {dollars(budget_usd)}, so the run may stop before its end. With what a call "
+            f"reserves, it may need {dollars(enough_usd)}."
+        )
 
 
 def print_run(run: Run, *, told: Collection[str]) -> None:

@@ -29,7 +29,7 @@ class ExperimentSettings(Table):
     shuffled_labels: Annotated[bool, Affects.REPORT] = False
     """A control: swap the models' names at random, under which any gain must vanish."""
     items: Annotated[tuple[PositiveInt, ...], Affects.REPORT] = ()
-    """Use random subsets of so many of the judged items."""
+    """Use random subsets of so many of the judged items. Portfolios are asked for anew at each size."""
     fraction: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Affects.REPORT] = ()
     """Use a random share of the judgments."""
     references: Annotated[tuple[PositiveInt, ...], Affects.REPORT] = ()

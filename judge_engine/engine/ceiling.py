@@ -33,7 +33,7 @@ class Ceiling:
         self._guessed_output = estimate.output_tokens / max(1, estimate.calls)
         for size, cap, usage in estimate.usages:
             self._note(size, usage)
-            self._cover(self._provider.cost(usage, batch=self._batch), self._worst(size, cap, marked=False))
+            self._cover(self._provider.cost(usage, batch=self._batch), self.worst(size, cap, marked=False))
 
     def learn(self, state: CallState, reply: Reply) -> None:
         self._has_guessed_usage |= reply.estimated
@@ -41,7 +41,7 @@ class Ceiling:
         self._cover(reply.cost_usd, self.usd(state, state.cap))
 
     def usd(self, state: CallState, cap: int) -> float:
-        return self._worst(state.call.size, cap, state.shared is not None)
+        return self.worst(state.call.size, cap, state.shared is not None)
 
     def lost_usd(self, state: CallState) -> float:
         """What to count for a call whose connection broke.
@@ -53,7 +53,7 @@ class Ceiling:
             return self.usd(state, state.cap)
         size = ceil(state.call.size * min(1.0, self._tokens_per_byte * (1 + 1 / known)))
         output = ceil(max(self._outputs) * (2 + FEWEST_REPLIES / known))
-        return self._worst(size, min(state.cap, output), state.shared is not None)
+        return self.worst(size, min(state.cap, output), state.shared is not None)
 
     def affordable_cap(self, state: CallState, usd: float) -> int | None:
         """The highest cap that costs less than `usd`, if even a long reply would fit in it.
@@ -68,7 +68,7 @@ class Ceiling:
         fitting = bisect_left(caps, usd, key=lambda cap: self.usd(state, cap))
         return caps[fitting - 1] if fitting else None
 
-    def _worst(self, size: int, cap: int, marked: bool) -> float:
+    def worst(self, size: int, cap: int, marked: bool) -> float:
         """Every byte a token, at the dearest price that applies, and a reply as long as the cap."""
         size = size_band(size + self._added_tokens)
         if (usd := self._usd.get((size, cap, marked))) is None:

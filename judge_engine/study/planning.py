@@ -11,6 +11,7 @@ from judge_engine.analysis.remarks import in_words
 from judge_engine.config.loading import load_study
 from judge_engine.config.study import Study
 from judge_engine.engine.calls import Call, Estimate, Judge
+from judge_engine.engine.ceiling import Ceiling
 from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, NotComputableError
 from judge_engine.jobs.choice import choose_job, refuse_unused, with_balanced_lists
@@ -101,6 +102,8 @@ class Plan:
     seconds: float | None
     """None when a judge's speed is unknown."""
     budget_usd: float | None
+    enough_usd: float | None
+    """A budget with room for that cost, and for the worst case that the longest call reserves."""
     hosts: list[str]
     """Every host that would receive text."""
     lines: list[Line]
@@ -196,15 +199,18 @@ def _price(prepared: Prepared) -> Plan:
         )
     notes += [note for judge, estimate in sending.items() for note in _cost_notes(judge, estimate)]
     costs, times = ([getattr(each, name) for each in sending.values()] for name in ("cost_usd", "seconds"))
+    cost_usd = None if None in costs else float(sum(costs))
+    reserved_usd = max((_most_reserved(judge, calls[judge]) for judge in sending), default=0.0)
     return Plan(
         calls=sum(each.calls for each in estimates.values()),
         cached=sum(each.cached for each in estimates.values()),
         waiting=sum(each.waiting for each in estimates.values()),
         input_tokens=sum(each.input_tokens for each in estimates.values()),
         output_tokens=sum(each.output_tokens for each in estimates.values()),
-        cost_usd=None if None in costs else float(sum(costs)),
+        cost_usd=cost_usd,
         seconds=None if None in times else max(times, default=0.0),
         budget_usd=run.budget_usd,
+        enough_usd=None if cost_usd is None else cost_usd + reserved_usd,
         hosts=sorted({judge.provider.host for judge in sending if judge.provider.host}),
         lines=lines,
         cut=_cut_shares(whole.requests),
@@ -220,6 +226,10 @@ def _later_rounds(job: Job, first: Round, engine: Engine) -> list[JudgeRequest]:
         return [
             request for asked in job.rounds(first, so_far) if asked is not first for request in asked.requests
         ]
+
+
+def _most_reserved(judge: Judge, calls: Sequence[Call]) -> float:
+    return Ceiling(judge).worst(max(call.size for call in calls), judge.highest_cap, marked=True)
 
 
 def _cost_notes(judge: Judge, estimate: Estimate) -> Iterator[str]:

@@ -277,8 +277,43 @@ def test_the_gate_fails_a_model_that_independent_folds_all_put_lower(lab, items,
     run = judge_engine.run(lab.data(transcripts, models).study(judge), lab / "out")
     found = judge_engine.compare(run, "t0", "t1")
     assert found.differences[0].outranked == fails
-    assert any("side by side" in note for note in found.notes) != fails
+    assert any("Only a large difference" in note for note in found.notes) != fails
     assert not judge_engine.compare(run, "t1", "t0").worse
+
+
+def test_the_gate_tests_a_newcomer_against_a_model_that_it_never_met(lab):
+    transcripts, models = all_solved(6, 2, items=16)
+    for line in transcripts:
+        if line["model"].startswith("t"):
+            line["messages"][-1]["content"] = {"t0": "maybe ", "t1": "verified "}[line["model"]] * 5
+    judge = SIMULATED | {"model": "sim:noise=0.1"}
+    earlier = [line for line in transcripts if line["model"] != "t0"]
+    judge_engine.run(lab.data(earlier, models).study(judge), lab / "first")
+    later = lab.data(transcripts, models).study(judge, task={"extends": str(lab / "first")})
+    run = judge_engine.run(later, lab / "out")
+    [found] = judge_engine.compare(run, "t0", "t1").differences
+    assert found.outranked
+    assert found.record.head_to_head is None
+    assert not judge_engine.compare(run, "t1", "t0").worse
+
+
+@pytest.mark.parametrize("rubric", [{}, {"rubric": {"prompt": "Is it careful?"}}])
+def test_a_job_that_predicts_nothing_refuses_portfolios(lab, rubric):
+    transcripts, _ = all_solved(3, 1, items=4)
+    study = lab.data(transcripts, None).study(run={"protocols": ["portfolio", "listwise"]}, **rubric)
+    with pytest.raises(judge_engine.InputError, match="portfolio protocol predicts"):
+        judge_engine.plan(study)
+
+
+def test_the_budget_that_a_plan_calls_enough_lets_a_few_long_calls_finish(lab, cli):
+    lab.data(*all_solved(6, 3, items=16))
+    with serving() as server:
+        planned = judge_engine.plan(lab.study(hosted(server)))
+        tight = lab.study(hosted(server), run={"budget_usd": planned.cost_usd * 1.01})
+        assert "may stop before its end" in cli("plan", tight).stdout
+        roomy = lab.study(hosted(server), run={"budget_usd": planned.enough_usd})
+        assert "may stop" not in cli("plan", roomy).stdout
+        assert judge_engine.run(roomy, lab / "out").summary.status == "complete"
 
 
 def test_estimates_that_a_usable_reply_lacks_are_counted_above_the_answer(lab):
