@@ -18,7 +18,7 @@ from judge_engine.analysis.scores import TRANSCRIPT
 from judge_engine.runs.schema import FULL
 from judge_engine.stats.agreement import rank_correlation
 from judge_engine.stats.arrays import Floats
-from judge_engine.stats.significance import Interval, clustered_mean, clustered_share, sign_flip_p
+from judge_engine.stats.significance import Interval, clustered_mean, clustered_share, sign_flip_mean
 from judge_engine.stats.stratified import weighted_share
 from judge_engine.tasks.items import item_numbers
 
@@ -150,11 +150,12 @@ def _gain(rows: pl.DataFrame, other_score: pl.Expr, other_label: pl.Expr) -> Int
     """How much higher the balanced accuracy is than with the other verdicts, or how much lower the error."""
     if rows["trusted_label"].count():
         gain = _SAID.eq(_TRUE).cast(pl.Float64) - other_label.eq(_TRUE).cast(pl.Float64)
-        sums, sizes = _by_item(rows, gain, _WEIGHT / _WEIGHT.sum().over(_TRUE))
-    else:
-        true = pl.col("trusted_score")
-        sums, sizes = _by_item(rows, (other_score - true).abs() - (pl.col("score") - true).abs(), _WEIGHT)
-    return clustered_mean(sums, sizes)._replace(p=sign_flip_p(sums))
+        found = sign_flip_mean(*_by_item(rows, gain, _WEIGHT / _WEIGHT.sum().over(_TRUE)))
+        return found._replace(low=max(found.low, -1.0), high=min(found.high, 1.0))
+    true = pl.col("trusted_score")
+    return sign_flip_mean(
+        *_by_item(rows, (other_score - true).abs() - (pl.col("score") - true).abs(), _WEIGHT)
+    )
 
 
 def _by_item(rows: pl.DataFrame, value: pl.Expr, weight: pl.Expr) -> list[Floats]:

@@ -10,6 +10,7 @@ from judge_engine.stats.arrays import Floats, Integers, Mask, sigmoid
 NAN = float("nan")
 RESAMPLES = 2000
 _ROUNDING = 1e-7
+_Z = 1.959964
 _MOST_FLIPPED = 500
 """A sum of more is as good as normal."""
 _PLAINLY = 1.5
@@ -151,17 +152,27 @@ def behind_any(errors: Floats, row: int, *, design_effect: float = 1.0, seed: in
     return float((extreme.sum() + 1) / (RESAMPLES + 1))
 
 
-def sign_flip_p(differences: Floats, *, seed: int = 0) -> float:
-    """The p-value, two-sided, that each paired difference could as well have had the other sign.
+def sign_flip_mean(sums: Floats, sizes: Floats, *, seed: int = 0) -> Interval:
+    """The mean paired difference Σ sums / Σ sizes, and the test that each sum's sign is a matter of chance.
 
-    Where all are of one size, this is McNemar's test.
+    Where all are of one size, this is McNemar's test. The interval leaves out 0 exactly when p is under 5%.
+    Its half-width is the test's critical value, which misses what a small sample has not shown. So it allows
+    for a difference in one further cluster of the largest size, unless that would overrule the test.
     """
-    sizes = differences[differences != 0]
-    if len(sizes) > _MOST_FLIPPED:
-        return float(2 * scipy.special.ndtr(-abs(sizes.sum()) / np.linalg.norm(sizes)))
-    flips = np.random.default_rng(seed).choice([-1.0, 1.0], (RESAMPLES, len(sizes)))
-    extreme = np.abs(flips @ sizes) >= abs(sizes.sum()) - _ROUNDING * np.abs(sizes).sum()
-    return float((extreme.sum() + 1) / (RESAMPLES + 1))
+    total, size, differing = float(sums.sum()), float(sizes.sum()), sums[sums != 0]
+    if len(sums) < 2 or not len(differing):
+        return Interval(total / size, p=1.0)
+    if len(differing) > _MOST_FLIPPED:
+        spread = np.linalg.norm(differing)
+        critical, p = _Z * spread, 2 * scipy.special.ndtr(-abs(total) / spread)
+    else:
+        flips = np.random.default_rng(seed).choice([-1.0, 1.0], (RESAMPLES, len(differing)))
+        flipped = np.append(np.abs(flips @ differing), np.inf) + _ROUNDING * np.abs(differing).sum()
+        critical, p = np.quantile(flipped, 0.95, method="nearest"), np.mean(flipped >= abs(total))
+    reach = np.hypot(critical, _Z * sizes.max() * np.abs(sums / sizes).max())
+    near = critical if critical < abs(total) <= reach else reach
+    below, above = (near, reach) if total > 0 else (reach, near)
+    return Interval(total / size, float(total - below) / size, float(total + above) / size, float(p))
 
 
 def clustered_logistic(x: Floats, y: Floats, cluster: Integers) -> Interval:

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from judge_engine.stats.ppi import prediction_powered_mean
-from judge_engine.stats.significance import sign_flip_p
+from judge_engine.stats.significance import sign_flip_mean
 from judge_engine.stats.stratified import chance_if_random, positions, stratified_share, weighted_share
 
 SIZE = 4000
@@ -73,5 +73,17 @@ def test_labels_from_both_ends_of_a_scale_do_not():
 
 @pytest.mark.parametrize(("wins", "losses"), [(9, 3), (330, 290)])
 def test_the_sign_flip_test_is_mcnemars(wins, losses):
-    found = sign_flip_p(np.repeat([1.0, -1.0, 0.0], [wins, losses, 50]))
+    found = sign_flip_mean(np.repeat([1.0, -1.0, 0.0], [wins, losses, 50]), np.ones(wins + losses + 50)).p
     assert found == pytest.approx(stats.binomtest(wins, wins + losses).pvalue, abs=0.02)
+
+
+@pytest.mark.parametrize(("size", "weight"), [(20, 1), (100, 1), (100, 15)])
+def test_a_gains_interval_holds_the_truth_and_agrees_with_its_test(size, weight):
+    random, held = np.random.default_rng(0), []
+    for _ in range(100):
+        gains = random.choice([1.0, -1.0, 0.0], size, p=[0.12, 0.02, 0.86])
+        weights = np.where(random.random(size) < 0.05, weight, 1.0)
+        found = sign_flip_mean(gains * weights, weights)
+        assert (found.low > 0 or found.high < 0) == (found.p < 0.05)
+        held.append(not (found.low > 0.1 or found.high < 0.1))
+    assert np.mean(held) >= 0.93
