@@ -7,6 +7,8 @@
 import argparse
 import json
 from collections import Counter, defaultdict
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,12 +19,14 @@ import judge_engine
 from judge_engine.analysis import evaluation
 from judge_engine.analysis.dependence import checked
 from judge_engine.analysis.diagnostics import diagnose
+from judge_engine.analysis.differences import difference_table, strength_estimates
 from judge_engine.analysis.frontier import frontier
 from judge_engine.analysis.scores import Scores
 from judge_engine.reporting import biases
 from judge_engine.reporting.checks import best_free
 from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.experiments import harder_kinds
+from judge_engine.reporting.leads import contenders, gap_finding, standing
 from judge_engine.reporting.reliability import RELIABLE, weakest
 from judge_engine.reporting.report import outline
 from judge_engine.reporting.scores import view_findings, with_gap
@@ -157,7 +161,57 @@ def reliability(random):
     return weakest(scores.agreement(), "c")[0].finding.clear
 
 
-NULLS = [gain, judge_adds, ablation, recommendation, kind, coverage, bias, gap, score_ablation, reliability]
+def ranked(random, models):
+    """Equal models, in lists of up to four. Part of a transcript's merit stays the same from list to list."""
+    items, size = int(random.choice([10, 20, 40])), min(models, 4)
+    orders = np.argsort(random.random((2 * items, models)), axis=1)
+    shown = orders[:, : models - models % size].reshape(-1, size)
+    item = np.arange(len(shown)) * items // len(shown)
+    merit = random.normal(size=(items, models))[item[:, None], shown] + random.gumbel(size=shown.shape)
+    judgments = {"benchmark": "b", "item_id": item.astype(str), "models": shown.astype(str).tolist()}
+    return strength_estimates(pl.DataFrame(judgments | {"ranks": np.argsort(np.argsort(-merit)).tolist()}))
+
+
+def leader(random, models):
+    """The leader is clear of any other model."""
+    gaps = difference_table(ranked(random, models))
+    leads = gaps.filter(model=gaps["model"][0])
+    return len(contenders(leads)) < leads.height
+
+
+def versus(random, models):
+    """The leader is clear of the model that the study named."""
+    gaps = difference_table(ranked(random, models))
+    own = gaps.filter(model=gaps["model"][0], other="0").to_dicts()
+    return any(standing(gap, models - 1) == "That difference is settled." for gap in own)
+
+
+def drop(random, models):
+    """Some checkpoint fell below the one before it."""
+    estimates = ranked(random, models)
+    gaps = difference_table(estimates, list(pairwise(estimates.models))).to_dicts()
+    return any(gap_finding(gap, "", len(gaps)).verdict == "below" for gap in gaps)
+
+
+NULLS = {
+    null.__name__: null
+    for null in (
+        gain,
+        judge_adds,
+        ablation,
+        recommendation,
+        kind,
+        coverage,
+        bias,
+        gap,
+        score_ablation,
+        reliability,
+    )
+} | {
+    f"{null.__name__}_of_{models}": partial(null, models=models)
+    for null in (leader, versus, drop)
+    for models in (2, 8, 32)
+}
 
 
 def rate(null, seeds):
@@ -249,8 +303,8 @@ def main():
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--studies", type=int, default=0)
     asked, rates = parser.parse_args(), defaultdict(dict)
-    for null in NULLS if asked.draws else []:
-        rates[null.__name__]["drawn"] = f"{rate(null, range(asked.draws)):.1%}"
+    for name, null in NULLS.items() if asked.draws else []:
+        rates[name]["drawn"] = f"{rate(null, range(asked.draws)):.1%}"
     for world in (equal_judges, no_signal, equal_models) if asked.studies else []:
         counts = Counter()
         for seed in range(asked.studies):

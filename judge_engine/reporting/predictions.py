@@ -114,12 +114,13 @@ def _lead(run: Run, task: pl.DataFrame, form: str) -> list[Claim]:
     )
     leads = own["prediction"] >= rival["prediction"]
     pair = (own["model"], rival["model"]) if leads else (rival["model"], own["model"])
+    among = 1 if leads else targets.height - 1
     gaps = differences(run, [pair]).filter(domain=task["domain"][0], period=task["period"][0])
     return [
         Claim(
             "lead",
             f"It {'leads the next' if leads else 'trails the highest'}, {rival['model']}, by "
-            f"{with_interval(gap['difference'], gap['low'], gap['high'], form)}. {standing(gap)}",
+            f"{with_interval(gap['difference'], gap['low'], gap['high'], form)}. {standing(gap, among)}",
         )
         for gap in gaps.to_dicts()
     ]

@@ -5,7 +5,7 @@ import polars as pl
 from judge_engine.analysis.differences import differences
 from judge_engine.reporting import plots, wording
 from judge_engine.reporting.claims import Claim
-from judge_engine.reporting.leads import preferred, standing, to_settle
+from judge_engine.reporting.leads import contenders, preferred, standing, to_settle
 from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import (
     MAX_PANELS,
@@ -84,9 +84,11 @@ def _latest(run: Run, board: pl.DataFrame) -> str:
     if model == opponent:
         return ""
     for gap in _own(differences(run, [(model, opponent)]), board).to_dicts():
-        subject = f"The latest checkpoint, {model}," if "step" in order else model
+        subject, among = (
+            (f"The latest checkpoint, {model},", 1) if "step" in order else (model, board.height - 1)
+        )
         share = preferred(gap["difference"], gap["low"], gap["high"])
-        return f"{subject} beats {opponent} {share} of the time{_where(board)}. {standing(gap)}"
+        return f"{subject} beats {opponent} {share} of the time{_where(board)}. {standing(gap, among)}"
     return ""
 
 
@@ -110,7 +112,7 @@ def _leader(board: pl.DataFrame, gaps: pl.DataFrame) -> str:
     if rivals.is_empty():
         return f"{lead} Its lead over every other model is settled."
     more = to_settle(rivals["more_items"].to_numpy().max())
-    return f"{lead} Its lead over {listed(rivals['other'].to_list())} is not settled. {more}"
+    return f"{lead} Its lead over {listed(contenders(leads))} is not settled. {more}"
 
 
 def _where(board: pl.DataFrame) -> str:

@@ -8,12 +8,11 @@ from judge_engine.analysis.differences import differences
 from judge_engine.analysis.trend import successions
 from judge_engine.reporting import plots
 from judge_engine.reporting.claims import Claim
+from judge_engine.reporting.leads import gap_finding
 from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import MAX_PANELS, Answer, Part, chart, panels, section
 from judge_engine.reporting.wording import number
 from judge_engine.runs.reader import Run
-from judge_engine.stats.findings import Finding
-from judge_engine.stats.significance import NAN, Interval
 
 _SCALE = ("domain", "period", "judge")
 _NAMED_DROPS = 3
@@ -56,15 +55,6 @@ def trend(run: Run, estimates: pl.DataFrame, value: str, title: str) -> Answer:
 
 
 def _change(row: dict[str, Any], among: int) -> Claim:
-    chance = NAN if row["chance_better"] is None else row["chance_better"]
-    low, high = (NAN if row[end] is None else row[end] for end in ("low", "high"))
-    finding = Finding(
-        estimate=Interval(row["difference"], low, high, 2 * min(chance, 1 - chance)),
-        test="Paired difference",
-        against="the model before",
-        n=row["items"],
-        unit="item",
-        among=among,
-    )
+    finding = gap_finding(row, "the model before", among)
     words = f"{row['model']} fell below {row['other']}, by {number(-row['difference'], '#.2g')}."
     return Claim("drop", words, finding, "warning" if finding.verdict == "below" else "detail", link(row))
