@@ -6,6 +6,7 @@ so that what belongs to a vendor never reaches a judge's own `base_url`.
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from importlib import import_module
@@ -25,6 +26,8 @@ from judge_engine.providers.transport import CONNECT_S, FAILURES, NO_KEY, http_c
 
 _SHORTEST_SECRET = 8
 """A shorter key, such as "EMPTY", may be an ordinary word too."""
+_WORD = re.compile(rb"[a-z]{1,12}")
+"""A stand-in for a key, such as "anything", which a judge may well write of its own accord."""
 _LONGEST_STREAM = 6
 """In multiples of `timeout_s`, since a server that is stuck may go on sending pings."""
 _LINGER_S = 1.0
@@ -146,14 +149,15 @@ class Connection:
         except (*FAILURES, ValueError, LookupError, TypeError):
             return None
 
-    def redact(self, content: bytes) -> bytes:
+    def redact(self, content: bytes, *, is_error: bool = False) -> bytes:
         """Some servers quote the key that they were given."""
         for secret in self._secrets:
-            content = content.replace(secret, b"[redacted]")
+            if secret in content and (is_error or not _WORD.fullmatch(secret)):
+                content = content.replace(secret, b"[redacted]")
         return content
 
     def error(self, status: int, content: bytes, headers: Mapping[str, str]) -> ProviderError:
-        content = self.redact(content)
+        content = self.redact(content, is_error=True)
         try:
             body = decode(content, object)
         except ValueError:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from judge_engine.config.judge import JudgeSettings, Price
+from judge_engine.providers.counting import prompt_tokens
 from judge_engine.providers.names import claude_version, gpt_version
 from judge_engine.providers.records import Usage
 
@@ -64,7 +65,7 @@ class Tariff:
             self._rates, self._expires = {}, time.monotonic() + _REFRESH_S
         if (mode := (batch, service_tier, region)) not in self._rates:
             self._rates[mode] = self._read_rates(*mode)
-        prompt = usage.input + usage.cache_read + usage.cache_write
+        prompt = prompt_tokens(usage)
         for rates in self._rates[mode]:
             if prompt > rates.above:
                 return (

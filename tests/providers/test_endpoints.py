@@ -89,6 +89,14 @@ def test_what_is_missing_is_known_before_anything_is_sent(judge, monkeypatch):
     assert [obstacle(ready) for ready in (judge(), judge(**local), judge(provider="simulated"))] == [None] * 3
 
 
+async def test_a_key_that_is_an_ordinary_word_stays_in_replies(serve, ask, monkeypatch, wire):
+    monkeypatch.setenv("JUDGE_KEY", "anything")
+    server = serve(script=[Scripted(401, "Bad key: anything")], reply=lambda _: "It did not do anything.")
+    with pytest.raises(ProviderError, match=r"Bad key: \[redacted\]"):
+        await ask(server, api_key_env="JUDGE_KEY", **wire)
+    assert (await ask(server, api_key_env="JUDGE_KEY", **wire)).text == "It did not do anything."
+
+
 async def test_a_quoted_credential_is_redacted(serve, ask, judge, monkeypatch, wire):
     monkeypatch.setenv("JUDGE_KEY", KEY)
     monkeypatch.setenv("GATE", "Bearer gate-0123456789")
