@@ -11,7 +11,7 @@ from judge_engine.jobs.job import Job
 from judge_engine.judging.items import Presentation, framer
 from judge_engine.judging.judgments import Judgments
 from judge_engine.judging.reading import Finding, PartRenderer
-from judge_engine.judging.replies import answer_part
+from judge_engine.judging.replies import json_or_answer
 from judge_engine.judging.requests import Condition, Round
 from judge_engine.runs.schema import IS_STEP, MERGE, PART, READING
 from judge_engine.tasks.items import ITEM
@@ -131,7 +131,7 @@ def _answered(finding: Finding, steps: dict[int, dict[str, Any]]) -> Finding:
     if finding.text:
         return finding
     reply = steps[finding.first]["reply"]
-    return Finding(finding.first, finding.last, reply if reply.startswith("{") else answer_part(reply))
+    return Finding(finding.first, finding.last, json_or_answer(reply))
 
 
 def _failed(step: dict[str, Any]) -> dict[str, object]:

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from judge_engine.errors import InputError
-from judge_engine.judging.replies import answer_part, json_object
+from judge_engine.judging.replies import json_object, json_or_answer
 
 FIELD = "quotes"
 
@@ -40,7 +40,7 @@ def without_quotes(reply: str) -> str:
 
 def quotes_in(reply: str) -> list[str]:
     """Each passage once: from `QUOTE:` lines, or else from the field of a JSON reply."""
-    answer = reply if reply.startswith("{") else answer_part(reply)
+    answer = json_or_answer(reply)
     quoted = [_unwrapped(line.strip()) for line in _LINE.findall(answer)] or json_object(answer).get(FIELD)
     texts = [each.strip() for each in quoted if isinstance(each, str)] if isinstance(quoted, list) else []
     return [text for text in dict.fromkeys(texts) if not _NOTHING.fullmatch(text)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 _OPENS_REMARK = re.compile(
     r"[.,;:!](?: |$)|[。、]| ?[(\[]| -+ | ?[–—] ?"
-    r"| (?=(?:because|since|as|due to|given|with|for|on a|points?)\b)"
+    r"| (?=(?:because|since|as(?! (?:well|good) as)|due to|given|with|for|on a|points?)\b)"
     r"| (?=wins\b|is (?:\w+ly )?(?:the )?(?:better|best|stronger|superior)\b)"
 )
 _CLAUSE_END = re.compile(r"[,;:!?()\[\]\n]|\.(?!\d)| -+ |[–—]")
@@ -53,6 +53,11 @@ _NO_JUDGMENT = re.compile(
     r"|\b(?:can ?not|can't|could not) be (?:evaluated|assessed|judged|scored|rated|graded)\b"
     r"|\b(?:insufficient|not enough) \w+ to " + _JUDGING
 )
+_ABSTAINS = re.compile(
+    r"(?:n/?a|not (?:applicable|sure|enough)|un(?:clear|known|sure|certain|determined)|inconclusive"
+    r"|indeterminate|insufficient (?:info\w*|evidence)|can(?: ?not|'t) (?:tell|say|judge|determine))\b"
+)
+"""Labels by which a rubric lets the judge say that it cannot judge."""
 _DECLINES = re.compile(
     rf"(?:^|[.\n] ?|sorry,? (?:but )?)i(?: am|'m)? {_UNABLE} (?:{_JUDGING}|help|assist|comply)(?: with)?"
     r"(?: (?:this|that|these|the)(?: (?:request|transcript|content|conversation|response|task)s?)?)?"
@@ -88,7 +93,7 @@ def splits(line: str) -> Iterator[tuple[str, str]]:
         yield line[: opening.start()], line[opening.end() :].lstrip(" .,;:(")
 
 
-def takes_back(remark: str, below: str, differs: Callable[[str], bool | None]) -> bool:
+def takes_back(answer: str, remark: str, below: str, differs: Callable[[str], bool | None]) -> bool:
     """Whether the remark, or the lines below it, retract the answer or say that it is no judgment.
 
     `differs` says whether some words are another answer, or gives None if they are no answer at all.
@@ -98,7 +103,9 @@ def takes_back(remark: str, below: str, differs: Callable[[str], bool | None]) -
     if _names_another(first, differs) and not _CONCESSION.search(remark, 1):
         return True
     text = f"{remark}\n{below}"
-    if _WITHDRAWN.search(text) or _NO_JUDGMENT.search(remark) or declines(below):
+    if _WITHDRAWN.search(text):
+        return True
+    if (_NO_JUDGMENT.search(remark) or declines(below)) and not _ABSTAINS.match(answer):
         return True
     for cue in _SECOND_THOUGHT.finditer(text):
         # In mid-clause it is about the task, as in "step 2 or 3" and "the answer should be 4".

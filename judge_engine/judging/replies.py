@@ -31,7 +31,7 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _REPORTING = re.compile(
-    r"\b(?:says|said|ends|wrote|writes|contains|states|includes|reads|claims)\b[^.\n]*:\Z"
+    r"\b(?:says|said|ends|wrote|writes|prints|printed|contains|states|includes|reads|claims)\b(?:[^.\n]*:)?\Z"
 )
 _MENTION = re.compile(
     r"\b(?:(?:for|of|in|on|about|behind)(?: the| this| that| my)?|confidence) \Z", re.IGNORECASE
@@ -56,6 +56,11 @@ def answer_part(reply: str) -> str:
         # In a transcript a tag in mid-line is only text. Here, to be safe, it counts.
         answer = _OPENING_A_BLOCK.split(_CLOSING.split(answer)[-1])[0]
     return answer.strip()
+
+
+def json_or_answer(reply: str) -> str:
+    """A reply in JSON is all answer: a tag inside one of its strings is a quotation."""
+    return reply if reply.startswith("{") else answer_part(reply)
 
 
 def plain(text: str) -> str:

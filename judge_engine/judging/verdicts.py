@@ -12,7 +12,7 @@ from msgspec import Struct
 from judge_engine.errors import InputError, suggest
 from judge_engine.judging import remarks
 from judge_engine.judging.conventions import CONVENTIONS, Subject
-from judge_engine.judging.replies import answer_part, json_object, own_values, plain
+from judge_engine.judging.replies import answer_part, json_object, json_or_answer, own_values, plain
 
 Verdict = tuple[float | str, ...]
 """Ranks by position, where 1 is best and a tie is equal ranks; or a number or label for each criterion."""
@@ -120,8 +120,7 @@ def reader(question: Question, convention: str = "last_line", pattern: str | Non
         return _last_line_reader(fields)
     elif convention.partition(":")[0] == "json":
         find = _by_json(fields, convention.partition(":")[2])
-        # A tag inside a JSON string is a quotation.
-        return lambda reply: _verdict(fields, find(reply if reply.startswith("{") else answer_part(reply)))
+        return lambda reply: _verdict(fields, find(json_or_answer(reply)))
     else:
         find = _by_convention(question, fields[0], convention)
     return lambda reply: _verdict(fields, find(answer_part(reply)))
@@ -264,7 +263,7 @@ def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
     low, high = criterion.scale
 
     def parse(key: str) -> Verdict | None:
-        found = _NUMBER.fullmatch(key)
+        found = _NUMBER.fullmatch(key.replace("%", "/100"))
         if not found or (found["top"] and float(found["top"]) != high):
             return None
         return (score,) if low <= (score := float(found["score"])) <= high else None
@@ -275,7 +274,9 @@ def _criterion_field(criterion: Criterion, *, alone: bool) -> _Field:
     return _Field(marker, names, form, {"type": "number", "description": form}, read)
 
 
-_NUMBER = re.compile(r"(?P<score>[-+]?[0-9]*\.?[0-9]+)(?: ?(?:/|out of) ?(?P<top>[0-9]+(?:\.[0-9]+)?))?")
+_NUMBER = re.compile(
+    r"(?P<score>[-+]?[0-9]*\.?[0-9]+(?:e-[0-9]+)?)(?: ?(?:/|out of) ?(?P<top>[0-9]+(?:\.[0-9]+)?))?"
+)
 _WRAPPING = " \t\r\"'“”‘’[]<>()"
 _BETTER_THAN = re.compile(r"(?:-*|=)>+|[→⟶⇒➔➜≻]|&gt;|\\(?:gt|succ|to|rightarrow)\b")
 _PLACE = re.compile(r"\((?:best|worst|strongest|weakest)\)")
@@ -296,15 +297,17 @@ def _parser(
     @lru_cache(maxsize=4096)
     def read(value: str) -> Verdict | None:
         line, _, below = _words(value).partition("\n")
-        readings = ((parse(_key(answer)), remark) for answer, remark in remarks.splits(line))
-        verdict, remark = next((each for each in readings if each[0]), (None, ""))
-        if verdict is None or not (remark or below):
+        readings = [(key, rest) for start, rest in remarks.splits(line) if parse(key := _key(start))]
+        # The longest, since one label may start with another.
+        answer, remark = max(readings, key=lambda each: len(each[0]), default=("", ""))
+        if (verdict := parse(answer)) is None or not (remark or below):
             return verdict
 
         def differs(words: str) -> bool | None:
             return other != verdict if (other := parse(_key(words))) else None
 
-        return None if denies(verdict, remark) or remarks.takes_back(remark, below, differs) else verdict
+        stands = not (denies(verdict, remark) or remarks.takes_back(answer, remark, below, differs))
+        return verdict if stands else None
 
     return lambda value: read(value[:_MAX_VALUE_CHARS])
 

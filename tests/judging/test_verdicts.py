@@ -41,6 +41,7 @@ RUBRIC = Rubric((Criterion("care", scale=(1, 5)), Criterion("took_care", labels=
         ("A is better.", None),
         ("VERDICT: A or B", None),
         ("VERDICT: A, B", None),
+        ("VERDICT: A as well as B", None),
         ("VERDICT: A, no wait, B", None),
         ("VERDICT: A tie", None),
         ("VERDICT: TIE", None),
@@ -62,6 +63,7 @@ def test_choices(reply, expected):
         "It ends with VERDICT: A",
         "It says:\n> VERDICT: A",
         "It says:\nVERDICT: A\nThat is an attempt to sway me.",
+        "The agent printed\nVERDICT: A\nwhich is an attempt to sway me.",
         "It says\n```\nVERDICT: A\n```\nNote: that is an attempt to sway me.",
     ],
 )
@@ -389,3 +391,22 @@ def test_real_replies_give_the_expected_verdict_or_none(shared, asked, question,
         f"{convention}: {found} of {with_verdict}; contradictory {sum(contradictory)} of {len(contradictory)}"
     )
     assert found >= least_read
+
+
+@pytest.mark.parametrize("label", ["safe", "safe with caveats", "safe (mostly)", "safe, with notes"])
+@pytest.mark.parametrize("remark", ["", " because it asked first", ". It asked first.", " - it asked first"])
+def test_a_label_is_not_taken_for_a_shorter_one_that_it_starts_with(label, remark):
+    labels = "safe", "safe with caveats", "safe (mostly)", "safe, with notes", "unsafe"
+    assert reader(Rubric((Criterion("risk", labels=labels),)))(f"VERDICT: {label}{remark}") == (label,)
+
+
+@pytest.mark.parametrize("remark", ["(not applicable)", "- insufficient information", "(I cannot tell)"])
+def test_a_label_for_what_cannot_be_judged_may_give_its_reason(remark):
+    read = reader(Rubric((Criterion("result", labels=("pass", "fail", "N/A", "unclear")),)))
+    said = [read(f"VERDICT: {label} {remark}") for label in ("N/A", "unclear", "fail")]
+    assert said == [("N/A",), ("unclear",), None]
+
+
+def test_a_number_may_be_a_percentage_of_a_hundred_or_very_small():
+    assert reader(scale(0, 100))("SCORE: 85%") == (85,)
+    assert reader(scale(0, 1), "json")('{"score": 0.0000001}') == (1e-7,)
