@@ -24,6 +24,8 @@ MAX_EXPANSION = 500
 DAMAGED = (EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, zipfile.BadZipFile)
 """What reading cut or corrupt data raises."""
 
+_BUFFER_BYTES = 1 << 16
+
 
 class ExpansionError(ValueError):
     """A compressed file grows past the limit."""
@@ -31,12 +33,12 @@ class ExpansionError(ValueError):
 
 def open_content(path: Path, allowance_bytes: int) -> IO[bytes]:
     """The content, out of gzip or zstd and past any byte-order mark."""
-    file: Any = path.open("rb")
+    file: Any = path.open("rb", _BUFFER_BYTES)
     magic = file.peek(4)
     if magic.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
         file.close()
         inner = gzip.open(path) if magic[0] == 0x1F else zstd.open(path)  # noqa: SIM115
-        file = io.BufferedReader(_Expanding(inner, path, allowance_bytes), 1 << 16)
+        file = io.BufferedReader(_Expanding(inner, path, allowance_bytes), _BUFFER_BYTES)
     elif len(magic) < 4 and path.suffix in (".gz", ".zst"):
         file.close()
         raise EOFError("it has no header")

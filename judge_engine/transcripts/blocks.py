@@ -7,7 +7,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
 
 from judge_engine.transcripts.decoding import decode
 from judge_engine.transcripts.media import inline_image
@@ -17,17 +20,17 @@ from judge_engine.transcripts.strays import is_bookkeeping, refuse_strays, texts
 Block = dict[str, Any]
 
 
-class Thought(NamedTuple):
+class Thought(Struct, frozen=True, gc=False):
     text: str
     withheld: bool = False
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True, gc=False):
     call: ToolCall
     id: str = ""
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True, gc=False):
     text: str
     error: str = ""
     id: str = ""
@@ -35,6 +38,7 @@ class Result(NamedTuple):
 
 
 Piece = str | Thought | Call | Result
+_Read = Callable[[Block], Iterator[Piece]]
 
 _MEDIA = {name: name for name in ("image", "audio", "video", "document", "file")} | {"screenshot": "image"}
 _MEDIUM = re.compile(rf"(?<![a-z])({'|'.join(_MEDIA)})(?![a-z])")
@@ -45,19 +49,24 @@ _PAYLOADS = (
 _MEDIA_TYPES = ("modality", "mime_type", "mimeType", "media_type", "mediaType")
 _OF_MEDIA = {*_PAYLOADS, "text", "title", "filename", "identifier", "caption", "context", "transcript"}
 _WRAPPER = re.compile("text|refusal|logs|json|_result$")
-_MARKING = re.compile(r"^(type|index|thought)$|[sS]ignature|cache_control|part_?[mM]etadata")
+_MARKING = re.compile(r"^(index|thought)$|[sS]ignature|cache_control|part_?[mM]etadata")
 _TEXT_KEYS = ("text", "refusal", "logs", "content", "value", "json")
 TOOL_NAMES = ("name", "toolName", "tool_name")
-_CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+_THOUGHTS = ("thinking", "reasoning", "text", "content", "value", "reasoningText")
+_CALLED = ("function", "custom", "server_tool_call", *TOOL_NAMES)
+ANSWERED_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId")
+_CALL_IDS = (*ANSWERED_IDS, "id")
 _ARGUMENTS = ("arguments", "input", "args", "parameters")
 _OUTPUTS = ("content", "result", "response", "output", "value", "server_tool_call_response")
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def as_text(value: object) -> str:
     """A string as it is, nothing as "", and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else _to_json(value)
 
 
 def join(texts: Iterable[str], separator: str = "\n\n") -> str:
@@ -66,7 +75,15 @@ def join(texts: Iterable[str], separator: str = "\n\n") -> str:
 
 def first(fields: Block, keys: Iterable[str]) -> Any:
     for key in keys:
-        if (value := fields.get(key)) is not None:
+        if key in fields and (value := fields[key]) is not None:
+            return value
+    return None
+
+
+def first_filled(fields: Block, keys: Iterable[str]) -> Any:
+    """As `first`, passing over empty values too."""
+    for key in keys:
+        if key in fields and (value := fields[key]):
             return value
     return None
 
@@ -85,23 +102,18 @@ def pieces(content: Iterable[Any], *, strict: bool = False) -> Iterator[Piece]:
             yield content_text(block)
             continue
         kind, fields = _kind(block)
-        if read := _SHAPES.get(kind) or _by_ending(kind):
+        if read := _reader(kind):
             yield from read(fields)
             continue
-        if (
-            strict
-            and kind
-            and kind not in _OPAQUE
-            and not _medium(kind, fields)
-            and first(block, _TEXT_KEYS) is None
-        ):
+        is_unknown = kind and first(block, _TEXT_KEYS) is None and kind not in _OPAQUE
+        if strict and is_unknown and not _medium(kind, fields):
             refuse_strays(block, f"a block of type {kind!r}")
         yield block_text(block)
 
 
 def block_text(block: Any) -> str:
     if not isinstance(block, dict):
-        return content_text(block)
+        return block if isinstance(block, str) else content_text(block)
     kind, fields = _kind(block)
     if kind in _OPAQUE and (kind != "data" or isinstance(block.get("data"), dict)):
         return ""
@@ -119,9 +131,11 @@ def block_text(block: Any) -> str:
 
 def _is_only(key: str, kind: str, block: Block) -> bool:
     """Whether nothing is lost by showing one field for the block. In a tool's data, every field counts."""
+    if not (others := block.keys() - (key, "type")):
+        return True
     if _WRAPPER.search(kind):
-        return not any(texts_in({name: value for name, value in block.items() if name != key}))
-    return all(name == key or value is None or _MARKING.search(name) for name, value in block.items())
+        return not any(texts_in({name: block[name] for name in others}))
+    return all(block[name] is None or _MARKING.search(name) for name in others)
 
 
 def _kind(block: Block) -> tuple[str, Block]:
@@ -139,9 +153,11 @@ def _kind(block: Block) -> tuple[str, Block]:
 
 
 def _medium(kind: str, fields: Block) -> str:
-    media_type = _MEDIUM.search(as_text(first(fields, _MEDIA_TYPES)))
-    if kind in ("blob", "uri", "binary", "media") or (kind == "file" and media_type):
-        return media_type[1] if media_type else "file"
+    if kind in ("blob", "uri", "binary", "media", "file"):
+        if media_type := _MEDIUM.search(as_text(first(fields, _MEDIA_TYPES))):
+            return media_type[1]
+        if kind != "file":
+            return "file"
     if not (found := _MEDIUM.search(kind)):
         return ""
     # A tool may list things of the type "file", with their names, paths or text.
@@ -171,8 +187,7 @@ def thought_text(block: Block) -> str:
     """A block's reasoning, or "" where it holds only ciphertext or a summary."""
     if block.get("redacted"):
         return ""
-    said = (block.get(key) for key in ("thinking", "reasoning", "text", "content", "value", "reasoningText"))
-    return block_text(next(filter(None, said), None))
+    return block_text(first_filled(block, _THOUGHTS))
 
 
 def _thought(block: Block) -> Iterator[Piece]:
@@ -185,11 +200,8 @@ def _thought(block: Block) -> Iterator[Piece]:
 
 def call_in(fields: Any) -> Call:
     """A call, from an entry of `tool_calls` or a block."""
-    match fields:
-        case {"id": str(given), "function": {"name": str(name), "arguments": str(written)}}:
-            return Call(ToolCall(name, written), given)
-    given = call_id(fields)
-    inner = first(fields, ("function", "custom", "server_tool_call", *TOOL_NAMES))
+    given = as_text(fields["id"]) if "function" in fields and fields.get("id") else _call_id(fields)
+    inner = first(fields, _CALLED)
     if isinstance(inner, dict):
         inner, fields = inner.get("name") or fields.get("name"), inner
     if inner is None:
@@ -202,15 +214,17 @@ def call_in(fields: Any) -> Call:
 
 def calls_in(written: Any) -> list[Call]:
     """Calls as the fine-tuning formats write them: one or a list, often as JSON in a string."""
-    if isinstance(written, str):
-        with suppress(ValueError):
-            return calls_in(decode(written))
-        name = re.match(r"\s*([\w.]+)\(", written)
-        return [Call(ToolCall(name[1] if name else "call", written))]
-    return [call_in(each) for each in (written if isinstance(written, list) else [written])]
+    if isinstance(written, list):
+        return [*map(call_in, written)]
+    if not isinstance(written, str):
+        return [call_in(written)]
+    with suppress(ValueError):
+        return calls_in(decode(written))
+    name = re.match(r"\s*([\w.]+)\(", written)
+    return [Call(ToolCall(name[1] if name else "call", written))]
 
 
-def call_id(fields: Block) -> str:
+def _call_id(fields: Block) -> str:
     return as_text(first(fields, _CALL_IDS))
 
 
@@ -222,14 +236,15 @@ def _call(block: Block) -> Iterator[Piece]:
 
 def _result(block: Block) -> Iterator[Piece]:
     output = first(block, _OUTPUTS)
-    text = join([block_text(output), content_text(block.get("parts"))], "\n")
-    name = as_text(first(block, TOOL_NAMES))
+    text, name = block_text(output), as_text(first(block, TOOL_NAMES))
+    if "parts" in block:
+        text = join([text, content_text(block["parts"])], "\n")
     if output is None and not text:
         refuse_strays({key: value for key, value in block.items() if key != "errorText"}, "a tool's result")
     if is_failure(block) or (isinstance(output, dict) and output.get("type") in ("error-text", "error-json")):
-        yield Result("", text or "error", call_id(block), name)
+        yield Result("", text or "error", _call_id(block), name)
     else:
-        yield Result(text, error_text(block.get("error")), call_id(block), name)
+        yield Result(text, error_text(block.get("error")), _call_id(block), name)
 
 
 def is_failure(fields: Block) -> bool:
@@ -261,7 +276,7 @@ def _invocation(block: Block) -> Iterator[Piece]:
         yield from _result(fields | {"error": fields.get("errorText")})
 
 
-def _inner(key: str) -> Callable[[Block], Iterator[Piece]]:
+def _inner(key: str) -> _Read:
     def read(block: Block) -> Iterator[Piece]:
         inner = block.get(key)
         return pieces(inner if isinstance(inner, list) else [inner])
@@ -269,9 +284,7 @@ def _inner(key: str) -> Callable[[Block], Iterator[Piece]]:
     return read
 
 
-def _each(
-    read: Callable[[Block], Iterator[Piece]], kinds: str
-) -> dict[str, Callable[[Block], Iterator[Piece]]]:
+def _each(read: _Read, kinds: str) -> dict[str, _Read]:
     return dict.fromkeys(kinds.split(), read)
 
 
@@ -304,8 +317,11 @@ _OPAQUE = {"data", "compaction", "cachePoint", "step-start"}
 """State that a provider wants back, and marks that hold no one's words."""
 
 
-def _by_ending(kind: str) -> Callable[[Block], Iterator[Piece]] | None:
-    """Anthropic has a type for each tool that it runs, and the AI SDK one for each tool."""
+@lru_cache(maxsize=256)
+def _reader(kind: str) -> _Read | None:
+    if kind in _SHAPES:
+        return _SHAPES[kind]
+    # Anthropic has a type for each tool that it runs, and the AI SDK one for each tool.
     if kind.endswith("tool_use"):
         return _call
     if kind.endswith("tool_result"):

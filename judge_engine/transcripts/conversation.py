@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from judge_engine.transcripts.blocks import Call, Result
-from judge_engine.transcripts.records import Message
+from judge_engine.transcripts.records import Message, ToolCall
 
+_NO_CALL = Call(ToolCall("", ""))
 _QUOTED_CHARS = 200
 _MOST_AWAITED = 100
 """No judge counts this far, so the results of any more name their calls."""
@@ -21,80 +22,80 @@ class Conversation:
     """
 
     def __init__(self) -> None:
-        self._messages: list[Message] = []
         self.agent = ""
-        self._results: list[Result] = []
-        self._awaited: dict[str, list[Call]] = defaultdict(list)
-        """By agent, the calls that its next results would be taken to answer."""
-        self._overdue: dict[str, Call] = {}
+        self._messages: list[Message] = []
         self._calling = False
+        self._awaited: list[Call] = []
+        """The calls that this agent's next results would be taken to answer."""
+        self._awaited_by_others: dict[str, list[Call]] = {}
+        self._overdue: dict[str, Call] = {}
+        self._unplaced: list[Result] = []
+        """The results of the last messages, from the first that did not answer the next call."""
 
     def speak_as(self, agent: str) -> None:
         self._place_results()
-        self.agent = agent
+        self._awaited_by_others[self.agent] = self._awaited
+        self.agent, self._awaited, self._calling = agent, self._awaited_by_others.pop(agent, []), False
 
     def add(self, message: Message, calls: Sequence[Call] = ()) -> None:
-        if self._results:
+        if self._unplaced:
             self._place_results()
-        if message.role == "assistant" and not self._calling and self._awaited[self.agent]:
+        is_reply = message.role == "assistant"
+        if is_reply and self._awaited and not self._calling:
             self._stop_awaiting()
-        if calls:
-            self._awaited[self.agent] += calls
-        self._calling = message.role == "assistant"
+        self._awaited += calls
+        self._calling = is_reply
         self._messages.append(replace(message, agent=self.agent) if self.agent else message)
 
     def add_call(self, call: Call) -> None:
         """A call that is an item of its own belongs to the reply before it."""
-        if self._results or not self._calling:
+        if not self._calling:
             self.add(Message("assistant"))
         last = self._messages[-1]
         self._messages[-1] = replace(last, tool_calls=(*last.tool_calls, call.call))
         if call.id:  # Without one, the provider ran the tool, and no result need follow.
-            self._awaited[self.agent].append(call)
+            self._awaited.append(call)
 
     def add_result(self, result: Result) -> None:
-        awaited = self._awaited[self.agent]
-        if not self._results and result.id and awaited and awaited[0].id == result.id:  # It is in its place.
-            del awaited[0]
-            self._messages.append(Message("tool", result.text, error=result.error, agent=self.agent))
-            self._calling = False
+        self._messages.append(Message("tool", result.text, error=result.error, agent=self.agent))
+        self._calling = False
+        due = self._awaited[0] if self._awaited else _NO_CALL
+        if not self._unplaced and result.id == due.id and (result.id or result.name in ("", due.call.name)):
+            del self._awaited[:1]
         else:
-            self._results.append(result)
+            self._unplaced.append(result)
 
     def messages(self) -> tuple[Message, ...]:
         self._place_results()
         return tuple(self._messages)
 
     def _place_results(self) -> None:
-        results, self._results, self._calling = self._results, [], False
-        if not results:
+        if not (results := self._unplaced):
             return
-        awaited = self._awaited[self.agent]
-        if len(results) == 1 and len(awaited) <= 1 and not results[0].id:  # There is nothing to order.
-            awaited.clear()
-            self._messages.append(Message("tool", results[0].text, error=results[0].error, agent=self.agent))
-            return
-        places = _places(results, awaited)
+        logged, places = self._messages[-len(results) :], _places(results, self._awaited)
+        del self._messages[-len(results) :]
         # One whose call is unknown keeps its place, and the others are sorted around it.
         known = iter(sorted((place, at) for at, place in enumerate(places) if place is not None))
-        order = (at if place is None else next(known)[1] for at, place in enumerate(places))
-        answered, expected = set(), 0
-        for at in order:
-            result, place = results[at], places[at]
-            call = self._overdue.pop(result.id, None) if place is None else awaited[place]
+        answered, expected = set[int | None](), 0
+        for at in [at if place is None else next(known)[1] for at, place in enumerate(places)]:
+            message, place = logged[at], places[at]
+            call = self._overdue.pop(results[at].id, None) if place is None else self._awaited[place]
             if call is None or place == expected:
-                place, call = expected, None
-            answered.add(place)
+                answered.add(expected)
+            else:
+                answered.add(place)
+                message = replace(message, text=f"{_answering(call)}\n{message.text}".strip())
             while expected in answered:
                 expected += 1
-            text = f"{_answering(call)}\n{result.text}".strip() if call else result.text
-            self._messages.append(Message("tool", text, error=result.error, agent=self.agent))
-        awaited[:] = [call for place, call in enumerate(awaited) if place not in answered]
-        if len(awaited) > _MOST_AWAITED:
+            self._messages.append(message)
+        self._awaited = [call for place, call in enumerate(self._awaited) if place not in answered]
+        self._unplaced = []
+        if len(self._awaited) > _MOST_AWAITED:
             self._stop_awaiting()
 
     def _stop_awaiting(self) -> None:
-        self._overdue |= {call.id: call for call in self._awaited.pop(self.agent) if call.id}
+        self._overdue |= {call.id: call for call in self._awaited if call.id}
+        self._awaited = []
 
 
 def _places(results: Iterable[Result], calls: Sequence[Call]) -> list[int | None]:

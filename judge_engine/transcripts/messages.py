@@ -8,23 +8,25 @@ messages by adding the key `sub_agent`, with its name.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from functools import lru_cache
+from itertools import filterfalse, groupby
 from typing import Any
 
 from msgspec.structs import replace
 
+from judge_engine.transcripts import chat
 from judge_engine.transcripts.blocks import (
+    ANSWERED_IDS,
     TOOL_NAMES,
     Call,
     Piece,
     Result,
     Thought,
     block_text,
-    call_id,
-    call_in,
     calls_in,
     error_text,
     first,
+    first_filled,
     is_failure,
     join,
     pieces,
@@ -36,7 +38,7 @@ from judge_engine.transcripts.conversation import Conversation
 from judge_engine.transcripts.media import inline_image
 from judge_engine.transcripts.reasoning import has_markup, open_reasoning, separate
 from judge_engine.transcripts.records import Message, Role, ToolCall
-from judge_engine.transcripts.strays import refuse_strays
+from judge_engine.transcripts.strays import is_bookkeeping, refuse_strays
 
 Turn = dict[str, Any]
 
@@ -54,6 +56,7 @@ _CALLERS = ("function_call", "function-call", "tool_call")
 _ROLES: dict[str, Role] = {name: role for role, names in _SPEAKERS.items() for name in names.split()}
 _ROLES |= dict.fromkeys(_CALLERS, "assistant")
 
+_OWN_ROLES = tuple(_SPEAKERS)
 _ROLE_KEYS = ("role", "from", "speaker", "author", "sender")
 _CONTENT = ("content", "parts", "contents", "value", "text", "message")
 _REASONING = (
@@ -62,16 +65,10 @@ _REASONING = (
 )
 _REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
 _CALLS = ("tool_calls", "toolCalls", "tool_call", "function_call", "function_calls")
-_OTHERS = ("content", "invalid_tool_calls", "refusal", "images", "audio", "tool_call_id", "name", "id")
-_READ = frozenset({*_ROLE_KEYS, *_REASONING, *_REASONING_BLOCKS, *_CALLS, *_OTHERS, SUB_AGENT})
+_OWN_FIELDS = frozenset({*_REASONING, *_REASONING_BLOCKS, *_CALLS, "invalid_tool_calls", "refusal"})
+_BESIDE_CONTENT = _OWN_FIELDS | {"reasoning_withheld", "channel", "recipient"}
+_READ = _OWN_FIELDS | {*_ROLE_KEYS, "content", "images", "audio", "tool_call_id", "name", "id", SUB_AGENT}
 _ITEM_INPUTS = ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt")
-_PLAIN: dict[Role, set[str]] = {
-    "system": {"role", "content"},
-    "user": {"role", "content"},
-    "assistant": {"role", "content", "reasoning_content", "tool_calls"},
-    "tool": {"role", "content", "tool_call_id"},
-}
-_COMMON_ROLES = tuple(_PLAIN)
 _LANGCHAIN_CLASS = re.compile(r"(?:message)?(?:chunk)?$")
 # Items of the Responses API that steer the service and hold no one's work.
 _HOUSEKEEPING = re.compile(
@@ -83,28 +80,11 @@ def read_messages(turns: Any) -> tuple[Message, ...]:
     """Raises `ValueError` for a message that holds text which has no place in a turn."""
     if not isinstance(turns, list):
         raise ValueError(f"the messages are {as_text(turns)[:40]!r}, where a list is needed")
-    conversation, instructions = Conversation(), None
-    for turn in _with_speakers([plain for given in turns for plain in _unwrapped(given)]):
-        if (agent := turn.get(SUB_AGENT) or "") != conversation.agent:
-            conversation.speak_as(agent)
-        role, content = _ROLES.get(turn["role"]), turn.get("content")
-        if turn["role"] == "instructions":  # They come again with each request.
-            if content in (None, instructions):
-                continue
-            instructions = content
-        if role is None:
-            _add_item(conversation, turn)
-        elif not ((content is None or isinstance(content, str)) and turn.keys() <= _PLAIN[role]):
-            _add_turn(conversation, role, turn)
-        # Most turns have the plain form of Chat Completions, which is read much faster without the tables.
-        elif role == "assistant":
-            calls = calls_in(turn["tool_calls"]) if turn.get("tool_calls") else []
-            reasoning = as_text(turn.get("reasoning_content"))
-            conversation.add(reply(content or "", reasoning, [each.call for each in calls]), calls)
-        elif role == "tool":
-            conversation.add_result(Result(content or "", "", as_text(turn.get("tool_call_id"))))
-        else:
-            conversation.add(Message(role, content or ""))
+    conversation = Conversation()
+    if plain := chat.as_plain(turns):
+        _add_plain(conversation, plain)
+    else:
+        _add_any(conversation, turns)
     return conversation.messages()
 
 
@@ -122,11 +102,12 @@ def is_message(value: object) -> bool:
 
 def reply(text: str, reasoning: str = "", calls: Iterable[ToolCall] = (), withheld: bool = False) -> Message:
     """An assistant's turn, with any reasoning that is written into its text moved out."""
-    thoughts, text, written = separate(text) if has_markup(text) else ((), text, ())
-    if thoughts:
-        reasoning = join([reasoning, *(thought for thought in thoughts if thought not in reasoning)])
+    if has_markup(text):
+        thoughts, text, written = separate(text)
+        reasoning = join([reasoning, *filterfalse(reasoning.__contains__, thoughts)])
+        calls = tuple(calls) or written
     # Beside readable reasoning, ciphertext is only its signature.
-    return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls) or tuple(written))
+    return Message("assistant", text, reasoning, withheld and not reasoning, tuple(calls))
 
 
 def completion(prompt: str, text: str) -> tuple[Message, Message]:
@@ -160,9 +141,36 @@ def with_hidden_reasoning(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(replace(m, reasoning_withheld=True) if m.role == "assistant" else m for m in messages)
 
 
+def _add_plain(conversation: Conversation, turns: Iterable[chat.Plain]) -> None:
+    for turn in turns:
+        text = turn.content or ""
+        if isinstance(turn, chat.Assistant):
+            calls = turn.tool_calls or ()
+            conversation.add(reply(text, turn.reasoning_content or "", [c.call for c in calls]), calls)
+        elif isinstance(turn, chat.Tool):
+            conversation.add_result(Result(text, "", turn.tool_call_id or "", turn.name or ""))
+        else:
+            conversation.add(Message("user" if isinstance(turn, chat.User) else "system", text))
+
+
+def _add_any(conversation: Conversation, turns: list[Any]) -> None:
+    instructions = None
+    for turn in _with_speakers([bare for given in turns for bare in _unwrapped(given)]):
+        if (agent := turn.get(SUB_AGENT) or "") != conversation.agent:
+            conversation.speak_as(agent)
+        if turn["role"] == "instructions":  # They come again with each request.
+            if turn.get("content") in (None, instructions):
+                continue
+            instructions = turn["content"]
+        if role := _ROLES.get(turn["role"]):
+            _add_turn(conversation, role, turn)
+        else:
+            _add_item(conversation, turn)
+
+
 def _unwrapped(turn: Any) -> Sequence[Turn]:
     """A message out of its framework's wrapping, with a `role` in lower case, or "" for an item."""
-    if isinstance(turn, dict) and turn.get("role") in _COMMON_ROLES and "additional_kwargs" not in turn:
+    if isinstance(turn, dict) and turn.get("role") in _OWN_ROLES and "additional_kwargs" not in turn:
         return (turn,)
     match turn:
         case [str(role), content]:
@@ -174,10 +182,7 @@ def _unwrapped(turn: Any) -> Sequence[Turn]:
         case {"additional_kwargs": dict(more)}:  # What LangChain has no field for, or has parsed into one.
             own = {key: value for key, value in turn.items() if value and key != "additional_kwargs"}
             return _unwrapped({key: more[key] for key in _READ & more.keys()} | own)
-        case {
-            "kind": "request",
-            "parts": list(parts),
-        }:  # Pydantic AI sends all that is not the model's as one.
+        case {"kind": "request", "parts": list(parts)}:  # Pydantic AI's: all that is not the model's.
             given = {"role": "instructions", "content": turn.get("instructions")}
             return [each | _marked(turn) for each in (given, *map(_request_part, parts))]
         case {"kind": "response", "parts": list(parts)}:
@@ -224,33 +229,44 @@ def _is_reply(turn: Turn) -> bool:
 
 
 def _add_turn(conversation: Conversation, role: Role, turn: Turn) -> None:
-    key = next((key for key in _CONTENT if turn.get(key)), "content")
-    found = [*_content(turn.get(key), role), *_attached(turn)]
-    if role == "assistant":
-        found = _with_own_fields(found, turn)
-    elif role == "tool" and not (found and all(isinstance(piece, Result) for piece in found)):
-        found = [_tool_result(join(map(_written, found), "\n"), turn)]
-    elif role != "tool":
-        found += _calls(turn)  # A simulated user may have tools too.
-    if unread := {name: turn[name] for name in turn.keys() - _READ if name != key and turn[name]}:
-        refuse_strays(unread, f"a message of the {role}", join(map(_written, found)))
+    key = "content" if turn.get("content") else next(filter(turn.get, _CONTENT), "content")
+    found = _content(turn.get(key), role)
+    if "images" in turn or "audio" in turn:
+        found += _attached(turn)
+    if role == "tool":
+        if set(map(type, found)) != {Result}:
+            found = [_tool_result(join(map(_written, found), "\n"), turn)]
+    elif not _BESIDE_CONTENT.isdisjoint(turn):
+        # A simulated user may have tools too.
+        found = _with_own_fields(found, turn) if role == "assistant" else found + _calls(turn)
+    if unread := _unread(role, key, *turn):
+        shown = join(map(_written, found))
+        refuse_strays({name: turn[name] for name in unread}, f"a message of the {role}", shown)
     if role == "assistant":
         _add_reply(conversation, found)
         return
-    rest = [piece for piece in found if not isinstance(piece, Result)]
+    texts = []
     for piece in found:
         if isinstance(piece, Result):
             conversation.add_result(piece)
-    if rest or not found:
-        conversation.add(Message(role, join(map(_written, rest), "\n")))
+        else:
+            texts.append(_written(piece))
+    if texts or not found:
+        conversation.add(Message(role, join(texts, "\n")))
 
 
-def _content(content: Any, role: Role) -> Iterable[Piece]:
+@lru_cache(maxsize=256)
+def _unread(role: Role, content_key: str, *fields: str) -> list[str]:
+    read = _READ | {content_key, "function" if role == "tool" else ""}  # Inspect's word for the tool's name.
+    return [name for name in fields if name not in read and not is_bookkeeping(name)]
+
+
+def _content(content: Any, role: Role) -> list[Piece]:
+    if isinstance(content, str):
+        return [content]
+    if isinstance(content, list):
+        return [*pieces(content, strict=role == "assistant")]
     match content:
-        case str():
-            return [content]
-        case list():
-            return pieces(content, strict=role == "assistant")
         case {"parts": list(parts)}:
             return _content(parts, role)
         case {"type": "text", "text": str()}:
@@ -268,18 +284,15 @@ def _attached(turn: Turn) -> Iterator[str]:
 
 def _written(piece: Piece) -> str:
     """A piece as text, for a turn that has no channel for it."""
-    match piece:
-        case Call(call):
-            return f"{call.name}({call.arguments})"
-        case Result(text, error):
-            return join([text, error], "\n")
-        case Thought(text):
-            return text
-    return piece
+    if isinstance(piece, str):
+        return piece
+    if isinstance(piece, Call):
+        return f"{piece.call.name}({piece.call.arguments})"
+    return join([piece.text, piece.error], "\n") if isinstance(piece, Result) else piece.text
 
 
 def _tool_result(text: str, turn: Turn) -> Result:
-    answers = call_id(turn | {"id": None}) or as_text(turn.get("id") if "requestor" in turn else None)
+    answers = as_text(first(turn, ANSWERED_IDS)) or as_text(turn.get("id") if "requestor" in turn else None)
     name = as_text(first(turn, TOOL_NAMES))
     if turn.get("error"):
         return Result(text, error_text(turn["error"]), answers, name)
@@ -287,8 +300,8 @@ def _tool_result(text: str, turn: Turn) -> Result:
 
 
 def _calls(turn: Turn) -> list[Call]:
-    given: Any = next(filter(None, map(turn.get, _CALLS)), [])
-    return [*calls_in(given), *map(call_in, turn.get("invalid_tool_calls") or ())]
+    calls = calls_in(given) if (given := first_filled(turn, _CALLS)) else []
+    return calls + calls_in(invalid) if (invalid := turn.get("invalid_tool_calls")) else calls
 
 
 def _with_own_fields(content: list[Piece], turn: Turn) -> list[Piece]:
@@ -298,22 +311,21 @@ def _with_own_fields(content: list[Piece], turn: Turn) -> list[Piece]:
         content = _on_channel(content, turn)
     if (refusal := as_text(turn.get("refusal"))) and refusal not in content:
         content.append(refusal)
-    if calls := _calls(turn):
+    if (calls := _calls(turn)) and Call in map(type, content):
         # LangChain repeats in `tool_calls` the calls of the content.
         known = {call.id or call.call.name for call in calls}
         content = [p for p in content if not (isinstance(p, Call) and (p.id or p.call.name) in known)]
-    if thought.text:
-        content = [piece for piece in content if piece != (thought.text, False)]
+    if thought.text and Thought in map(type, content):
+        content = [piece for piece in content if piece != Thought(thought.text)]
     return [thought, *content, *calls]
 
 
 def _own_thought(turn: Turn) -> Thought:
-    text, blocks = "", next(filter(None, map(turn.get, _REASONING_BLOCKS)), None)
     # Gateways give the same reasoning twice. The blocks also tell whether it is only a summary.
-    if blocks:
+    if blocks := first_filled(turn, _REASONING_BLOCKS):
         text = join(map(thought_text, blocks))
         return Thought(text, not text)
-    withheld = bool(turn.get("reasoning_withheld"))
+    text, withheld = "", bool(turn.get("reasoning_withheld"))
     for key in filter(turn.get, _REASONING):
         said = turn[key]
         if isinstance(said, dict | list):
@@ -337,8 +349,9 @@ def _on_channel(content: list[Piece], turn: Turn) -> list[Piece]:
 
 def _add_reply(conversation: Conversation, found: list[Piece]) -> None:
     """One turn, or several where tools ran on the provider's side in the middle of it."""
-    has_results = any(isinstance(piece, Result) for piece in found)
-    for is_result, group in groupby(found, lambda piece: isinstance(piece, Result)):
+    has_results = Result in map(type, found)
+    groups = groupby(found, lambda piece: isinstance(piece, Result)) if has_results else [(False, found)]
+    for is_result, group in groups:
         texts, thoughts, calls, withheld = [], [], [], False
         for piece in group:
             if isinstance(piece, str):
@@ -350,7 +363,7 @@ def _add_reply(conversation: Conversation, found: list[Piece]) -> None:
                 calls.append(piece)
             else:
                 conversation.add_result(piece)
-        if not is_result and (any(texts) or any(thoughts) or calls or withheld or not has_results):
+        if not is_result and (not has_results or any(texts) or any(thoughts) or calls or withheld):
             conversation.add(
                 reply(join(texts, "\n"), join(thoughts), [c.call for c in calls], withheld), calls
             )
@@ -372,10 +385,10 @@ def _add_item(conversation: Conversation, item: Turn) -> None:
             refuse_strays(unread, f"an item of type {kind!r}")
         conversation.add_result(Result(block_text(output), id=answers))
     elif kind.endswith("_call") or kind == "program":
-        given = next(filter(None, map(item.get, _ITEM_INPUTS)), item.get("queries"))
+        given = first_filled(item, _ITEM_INPUTS) or item.get("queries")
         conversation.add_call(Call(ToolCall(item.get("name") or kind, as_text(given)), answers))
         # A tool that runs on the provider's side has its result in the same item. `result` is an image.
-        output = next(filter(None, map(item.get, ("output", "outputs", "results"))), None)
+        output = first_filled(item, ("output", "outputs", "results"))
         if not output and item.get("result"):
             output = inline_image(item["result"]) if "image" in kind else item["result"]
         if output or item.get("error"):

@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
@@ -31,6 +32,7 @@ from judge_engine.transcripts.source import MAX_NESTING, NotALogError, Source
 from judge_engine.transcripts.strays import ignoring
 
 _BLOCK_ROWS = 8192
+_IMAGES = attrgetter("images")
 
 
 class Row(NamedTuple):
@@ -173,10 +175,11 @@ def _write(entry: Entry, place: str, shard: Appender) -> Row:
     if transcript.metadata:
         _check_nesting(transcript.metadata)
     packed = pack(Body(transcript.messages, transcript.options, transcript.target, transcript.metadata))
+    is_encoded = may_hold_media(packed)  # First, since this and `body` each take a copy.
     # Readers pass on what the log holds. A value of the wrong type must fail here, where it has a place.
     body, table = decode_body(packed), b""
     metadata_size = len(pack(body.metadata)) if body.metadata else 0
-    if may_hold_media(packed) or any(message.images for message in body.messages):
+    if is_encoded or any(map(_IMAGES, body.messages)):
         body.messages = tuple(map(without_media, body.messages))
         body.options = tuple(map(with_placeholders, body.options))
         table = shard.add_pictures(body.messages)

@@ -196,6 +196,10 @@ class Source:
         """Enough JSON to tell the format: the first line, or the document's start. None if it is no JSON."""
         return self._opening[0]
 
+    def forget_first(self) -> None:
+        """Free `first`, which may be large, for a reader that has no more use for it."""
+        vars(self).pop("_opening", None)
+
     @property
     def row(self) -> dict[str, Any]:
         """`first`, or its first element if it is a list. Empty if that is no object."""

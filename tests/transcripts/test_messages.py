@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from logs import native, read, write
 
 from judge_engine import InputError
@@ -229,3 +231,34 @@ def test_a_field_of_ones_own_can_be_passed_over(tmp_path):
 )
 def test_a_tools_data_is_not_taken_for_a_block(data):
     assert read_messages([{"role": "tool", "content": [data]}]) == (Message("tool", json.dumps(data)),)
+
+
+_TEXT = st.sampled_from([None, "", "a", "b", "<think>Hm</think>So"])
+_FUNCTION = st.fixed_dictionaries({"name": st.sampled_from("ab"), "arguments": st.sampled_from(["", "{}"])})
+_CALL = st.fixed_dictionaries({"function": _FUNCTION}, optional={"id": st.sampled_from("ab")})
+_PLAIN_FIELDS = {
+    "system": {},
+    "user": {},
+    "assistant": {"reasoning_content": _TEXT, "tool_calls": st.lists(_CALL, max_size=3)},
+    "tool": {"tool_call_id": _TEXT, "name": _TEXT},
+}
+_PLAIN_TURN = st.one_of(
+    st.fixed_dictionaries({"role": st.just(role)}, optional={"content": _TEXT, **fields})
+    for role, fields in _PLAIN_FIELDS.items()
+)
+
+
+@given(st.lists(_PLAIN_TURN, max_size=8))
+def test_a_timestamp_on_each_message_changes_nothing(turns):
+    assert read_messages(turns) == read_messages([turn | {"timestamp": 1} for turn in turns])
+
+
+def test_reasoning_in_blocks_beside_plain_text_is_read_without_its_signature():
+    blocks = [{"type": "thinking", "thinking": "Hm", "signature": "c2ln"}]
+    turn = {"role": "assistant", "content": "So.", "reasoning_content": blocks}
+    assert read_messages([turn]) == (Message("assistant", "So.", "Hm"),)
+
+
+def test_a_tool_of_inspect_may_print_nothing():
+    turn = {"role": "tool", "content": "", "tool_call_id": "1", "function": "bash"}
+    assert read_messages([turn]) == (Message("tool"),)

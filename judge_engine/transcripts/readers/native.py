@@ -67,5 +67,6 @@ def recognise(source: Source, settings: ReadSettings) -> bool:
 
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
+    source.forget_first()
     for line in source.lines():
         yield decode(line, Line).entry()
