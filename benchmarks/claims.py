@@ -29,7 +29,8 @@ from judge_engine.reporting.experiments import harder_kinds
 from judge_engine.reporting.leads import contenders, gap_finding, standing
 from judge_engine.reporting.reliability import RELIABLE, weakest
 from judge_engine.reporting.report import outline
-from judge_engine.reporting.scores import view_findings, with_gap
+from judge_engine.reporting.score_ablations import view_findings
+from judge_engine.reporting.scores import with_gap
 from judge_engine.simulation.corpus import generate
 from judge_engine.stats.calibration import Signal, calibrate
 

@@ -15,7 +15,8 @@ from timeit import Timer
 
 import numpy as np
 
-from judge_engine.judging.verdicts import Choice, reader
+from judge_engine.judging.questions import Choice
+from judge_engine.judging.verdicts import reader
 from judge_engine.protocols.features import features
 from judge_engine.transcripts.corpus import open_corpus
 from judge_engine.transcripts.records import Message, Transcript

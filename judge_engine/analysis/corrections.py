@@ -8,7 +8,7 @@ import polars as pl
 from judge_engine.analysis.draws import MIN_LABELS
 from judge_engine.analysis.frames import Row, named, summarise
 from judge_engine.analysis.scores import mean_of
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.stats.arrays import Floats
 from judge_engine.stats.ppi import MIN_LABELLED_CLUSTERS, prediction_powered_mean
 from judge_engine.stats.significance import NAN, Interval

@@ -13,7 +13,7 @@ import polars as pl
 
 from judge_engine.analysis.scores import TRANSCRIPT, Scores
 from judge_engine.analysis.trusted import Trusted
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import DRAW, FULL
 from judge_engine.stats.stratified import chance_if_random, positions

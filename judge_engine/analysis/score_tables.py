@@ -10,7 +10,7 @@ from judge_engine.analysis.scores import TRANSCRIPT, Scores
 from judge_engine.analysis.sweeps import known_sum
 from judge_engine.analysis.trusted import YES_NO, is_yes_no
 from judge_engine.analysis.validation import IS_LABELLED, confusion, validation
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.runs.schema import FULL, PANEL
 from judge_engine.tasks.items import ITEM
 

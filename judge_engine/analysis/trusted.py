@@ -12,7 +12,7 @@ from judge_engine.analysis.scores import TRANSCRIPT
 from judge_engine.config.rubric import RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.io.tables import Column, Source, place, read_table
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.tasks.items import ITEM
 
 YES_NO = {"yes": 1.0, "no": 0.0}

@@ -12,7 +12,8 @@ from judge_engine.reporting.checks import comparable_fits, standings
 from judge_engine.reporting.notices import cost_label, notices
 from judge_engine.reporting.predictions import capability_format, in_order
 from judge_engine.reporting.report import opening
-from judge_engine.reporting.scores import answering, corrections, sliced
+from judge_engine.reporting.scores import answering, sliced
+from judge_engine.reporting.trusted import corrections
 from judge_engine.reporting.wording import charted, listed, miss, partly_estimated
 from judge_engine.reporting.wording import dollars as dollars
 from judge_engine.runs.schema import BROWSER, FULL, JUDGMENTS, REPORT

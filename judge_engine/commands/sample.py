@@ -15,7 +15,7 @@ from judge_engine.errors import InputError, JudgeEngineError
 from judge_engine.io.files import replacing
 from judge_engine.io.tables import write_csv
 from judge_engine.judging.prompts import criteria_of
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.reporting.labelling import readings, write_labelling_page
 from judge_engine.reporting.notices import stopped_early
 from judge_engine.runs.reader import Run, open_run

@@ -10,11 +10,11 @@ from judge_engine.config.rubric import CriterionSettings, RubricSettings
 from judge_engine.errors import InputError
 from judge_engine.judging import quotes, verdicts
 from judge_engine.judging.portfolios import NotesReader
+from judge_engine.judging.questions import LABELS, Choice, Criterion, Question, Ranking, Rubric, Verdict
 from judge_engine.judging.replies import plain
 from judge_engine.judging.requests import ReplyReader
 from judge_engine.judging.templates import Template, built_in, shows_transcript
 from judge_engine.judging.texts import seal
-from judge_engine.judging.verdicts import Choice, Criterion, Question, Ranking, Rubric, Verdict
 from judge_engine.runs.schema import PART, Frame, lone_criterion
 from judge_engine.transcripts.masking import mask_credentials
 from judge_engine.transcripts.records import Transcript
@@ -69,7 +69,7 @@ class VerdictReader:
     def columns(self, verdict: Any) -> dict[str, object]:
         """Ranks by position are also put in words: `B > A`, or `A = B` for a tie."""
         if not isinstance(self._asked[0], Rubric):
-            order = [label for _, label in sorted(zip(verdict, verdicts.LABELS, strict=False))]
+            order = [label for _, label in sorted(zip(verdict, LABELS, strict=False))]
             return {"ranks": verdict, "verdict": (" = " if verdict == (1, 1) else " > ").join(order)}
         answers = [answer if isinstance(answer, str) else f"{answer:.15g}" for answer in verdict]
         if self._provisional:  # It has no answers, so that nothing can count it as a score.

@@ -21,6 +21,7 @@ _OPENING_A_BLOCK = re.compile(f"(?:{'|'.join(re.escape(markup.opening) for marku
 _INVISIBLE = re.compile("[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 _LATEX = re.compile(r"\\(?:boxed|text|textbf|mathbf)\{([^{}\n]{0,200})\}")
 _UNDERLINING = re.compile(r"(?<!\w)_++|(?<!_)_++(?!\w)")
+WRAPPING = " \t\r\"'“”‘’[]<>()"
 _FENCE = "\x1e"  # Stands for a code fence once backticks are gone. It counts as whitespace.
 
 # What may stand between the start of a sentence and a marker that the judge means as its own.
@@ -72,6 +73,21 @@ def plain(text: str) -> str:
     if "_" in text:
         text = _UNDERLINING.sub("", text)
     return text.replace("```", _FENCE).replace("`", "").replace("*", "").replace("$", "")
+
+
+def words_of(text: str) -> str:
+    """The lines that hold any, without case or markdown."""
+    lines = plain(text).casefold().replace("’", "'").split("\n")
+    return "\n".join(" ".join(words) for line in lines if (words := line.split()))
+
+
+def bare(text: str) -> str:
+    """What is left of a name or an answer without case, markdown, quotes and a full stop."""
+    return (
+        " ".join(plain(text).casefold().replace("_", " ").replace("’", "'").split())
+        .rstrip(".!。" + WRAPPING)
+        .lstrip(WRAPPING)
+    )
 
 
 def own_values(markers: Sequence[str]) -> Callable[[str], list[str | None]]:

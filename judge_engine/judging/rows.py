@@ -16,6 +16,7 @@ from judge_engine.engine.engine import Engine
 from judge_engine.errors import InputError, suggest
 from judge_engine.judging import verdicts
 from judge_engine.judging.prompts import VerdictReader, as_text, criterion_of
+from judge_engine.judging.questions import Rubric
 from judge_engine.judging.requests import Condition, JudgeRequest, Round, Shown, StoredFrame
 from judge_engine.judging.rounds import Progress, blocking, judge_rounds
 from judge_engine.judging.templates import split
@@ -64,7 +65,7 @@ async def judge_async(
     settings = validated(JudgeSettings, judge, "judge")
     answer = validated(CriterionSettings, {"scale": scale, "labels": labels}, "judge()")
     column = "score" if answer.scale else "label"
-    question = verdicts.Rubric((criterion_of(column, answer),))
+    question = Rubric((criterion_of(column, answer),))
     table = _table(frame, (column, *_ADDED))
     condition = Condition(Judge(settings.model, make_provider(settings), settings), "rubric")
     requests = list(_requests(table, prompt, condition, question))
@@ -102,7 +103,7 @@ def _table(frame: Any, added: Sequence[str]) -> nw.DataFrame[Any]:
 
 
 def _requests(
-    table: nw.DataFrame[Any], prompt: str, condition: Condition, question: verdicts.Rubric
+    table: nw.DataFrame[Any], prompt: str, condition: Condition, question: Rubric
 ) -> Iterator[JudgeRequest]:
     """One for each row that has all its cells, numbered by the row."""
     columns = [name for name in table.columns if isinstance(name, str)]

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.providers.apis.anthropic import Messages
 from judge_engine.providers.apis.base import Answer, Api, Stream
-from judge_engine.providers.apis.openai import Chat, Embeddings, Responses
+from judge_engine.providers.apis.chat import Chat
+from judge_engine.providers.apis.embeddings import Embeddings
+from judge_engine.providers.apis.responses import Responses
 from judge_engine.providers.batches import BATCHES
 from judge_engine.providers.context import ask_context, load_model
 from judge_engine.providers.counting import likely_input, likely_tokens, prompt_tokens, was_truncated

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from judge_engine.analysis.scores import TRANSCRIPT
 from judge_engine.config.rubric import RubricSettings
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 from judge_engine.reporting.browser.records import image_rows
 from judge_engine.reporting.page import write_page
 from judge_engine.runs.reader import Run

@@ -9,6 +9,7 @@ from judge_engine.reporting.cautions import cautions
 from judge_engine.reporting.charts import Spec
 from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.links import links
+from judge_engine.reporting.wording import SIGNIFICANT
 from judge_engine.stats.findings import Finding
 
 MAX_ROWS = 400
@@ -163,6 +164,15 @@ def estimate(name: str, heading: str, form: str = ".2f", *, prefix: str | None =
     """The columns of a value and its interval, `NAME_low` to `NAME_high` unless `prefix` is given."""
     start = f"{name}_" if prefix is None else prefix
     return {name: (heading, form), f"{start}low": ("95% low", form), f"{start}high": ("95% high", form)}
+
+
+MEANS = {
+    **estimate("mean", "Mean", SIGNIFICANT, prefix=""),
+    "n": "Transcripts",
+    "items": "Items",
+    "failed": "Failed",
+}
+"""The columns of a table of mean scores."""
 
 
 def _says_anything(column: pl.Series) -> bool:

@@ -7,6 +7,7 @@ import polars as pl
 from judge_engine.analysis.frames import interval
 from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.links import link
+from judge_engine.reporting.outline import Section, estimate, fold, section, table
 from judge_engine.reporting.wording import count, number
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL
@@ -14,6 +15,23 @@ from judge_engine.stats.findings import Finding
 
 RELIABLE = 2 / 3
 """The least alpha at which Krippendorff allows even tentative conclusions."""
+AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
+
+
+def agreement(run: Run) -> Section | None:
+    if (rows := run.table("score_agreement")) is None:
+        return None
+    other = pl.when(pl.col("other") == pl.col("judge")).then(pl.lit("its own repeats")).otherwise("other")
+    rows, columns = rows.with_columns(other=other), {"judge": "Judge", "other": "With", **AGREEMENT}
+    return section(
+        "Agreement",
+        "Do judges, or repeats of one judge, give the same verdict? Alpha is 1 if always and 0 at chance.",
+        table(rows.filter(variant=FULL), **columns),
+        fold(
+            "In the other variants",
+            table(rows.filter(pl.col("variant") != FULL), variant="Variant", **columns),
+        ),
+    )
 
 
 def reliability(run: Run, criterion: str, prefix: str, *, with_labels: bool = True) -> list[Claim]:

@@ -7,10 +7,10 @@ import polars as pl
 
 from judge_engine.analysis.frames import interval
 from judge_engine.reporting import plots, validation
-from judge_engine.reporting.claims import Claim, decide, most_telling
-from judge_engine.reporting.links import link, links
-from judge_engine.reporting.notices import stopped_early
+from judge_engine.reporting.claims import Claim, decide
+from judge_engine.reporting.links import link
 from judge_engine.reporting.outline import (
+    MEANS,
     Answer,
     Part,
     Section,
@@ -20,22 +20,16 @@ from judge_engine.reporting.outline import (
     model_links,
     section,
     table,
-    tested,
 )
-from judge_engine.reporting.reliability import reliability
-from judge_engine.reporting.wording import SIGNIFICANT, VIEW, count, digits, number, question, with_interval
+from judge_engine.reporting.reliability import agreement, reliability
+from judge_engine.reporting.score_ablations import score_ablations
+from judge_engine.reporting.trusted import against_labels, corrections
+from judge_engine.reporting.wording import SIGNIFICANT, count, digits, question, with_interval
 from judge_engine.runs.reader import Run
 from judge_engine.runs.schema import FULL, PANEL
 from judge_engine.stats.findings import Finding
 
-_MEANS = {
-    **estimate("mean", "Mean", SIGNIFICANT, prefix=""),
-    "n": "Transcripts",
-    "items": "Items",
-    "failed": "Failed",
-}
 _NO_VALUE = "(none)"
-_AGREEMENT = {"n": "Transcripts", **estimate("exact", "Same verdict", ".0%"), **estimate("alpha", "Alpha")}
 
 
 def scores(run: Run) -> Answer | None:
@@ -63,14 +57,10 @@ def scores(run: Run) -> Answer | None:
     figures = [
         ("Transcripts scored", format(transcripts, ","), f"of {count(full['model'].n_unique(), 'model')}")
     ]
-    changes, ablations = _ablations(run, means, judge)
-    return Answer([*claims, *changes], figures, [*sections, _trusted(run, judge), ablations, _agreement(run)])
-
-
-def corrections(run: Run, name: str = "corrected_means") -> pl.DataFrame | None:
-    """The rows with a figure. An old folder, without `validation`, took any labels for random."""
-    rows = run.table(name) if "validation" in run.tables else None
-    return rows.drop_nulls("mean") if rows is not None and rows["mean"].count() else None
+    changes, ablations = score_ablations(run, means, judge)
+    return Answer(
+        [*claims, *changes], figures, [*sections, against_labels(run, judge), ablations, agreement(run)]
+    )
 
 
 def _labelled_only(run: Run) -> Answer | None:
@@ -79,7 +69,7 @@ def _labelled_only(run: Run) -> Answer | None:
         return None
     names = checked["criterion"].unique(maintain_order=True)
     claims = [each for name in names for each in _checks(run, name, f"{name}: " * (len(names) > 1))]
-    return Answer(["Only the labelled transcripts were judged.", *claims], [], [_trusted(run, "")])
+    return Answer(["Only the labelled transcripts were judged.", *claims], [], [against_labels(run, "")])
 
 
 def _checks(run: Run, criterion: str, prefix: str) -> list[Claim]:
@@ -199,10 +189,10 @@ def _criterion(
         * (corrections(run) is not None),
         plot("Scores by model", rows, "label"),
         model_links("Read the judgments of", rows.drop("label")),
-        fold("Every model's figures", table(rows, model="Model", **_MEANS)),
+        fold("Every model's figures", table(rows, model="Model", **MEANS)),
         *_slices(own("score_means_by"), corrections(run, "corrected_means_by"), asked, prefix),
-        fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **_MEANS)),
-        fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **_MEANS))
+        fold("By benchmark", table(own("score_means_by_benchmark"), benchmark="Benchmark", **MEANS)),
+        fold("By judge", plot("Scores by judge", by_judge, "judge"), table(by_judge, **MEANS))
         if by_judge["judge"].n_unique() > 1
         else None,
         section(
@@ -243,8 +233,8 @@ def _slices(
             f"By {field}",
             "Over all models. Slices may differ in their models and items too.",
             chart(f"{prefix}Scores by {field}", plot),
-            table(whole, value=field, **_MEANS, **estimate("corrected", "Corrected", SIGNIFICANT)),
-            fold("For each model", table(by_model, value=field, **_MEANS))
+            table(whole, value=field, **MEANS, **estimate("corrected", "Corrected", SIGNIFICANT)),
+            fold("For each model", table(by_model, value=field, **MEANS))
             if by_model["model"].n_unique() > 1
             else None,
         )
@@ -254,140 +244,3 @@ def _by_label(points: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
     """Labels in the rubric's order, and models by their share of the first."""
     first = pl.col("value").filter(series=labels[0]).sum().over("name")
     return points.cast({"series": pl.Enum(labels)}).sort(-first, "name", "series")
-
-
-def _ablations(run: Run, means: pl.DataFrame, judge: str) -> tuple[list[Claim], Section | None]:
-    if (rows := run.table("score_ablations")) is None or stopped_early(run.summary):
-        return [], None
-    setup = ["variant", "judge", "criterion"]
-    rows = rows.join(means.group_by(setup).agg(pl.col("items").max()), on=setup, maintain_order="left")
-    judges = rows.sort(pl.col("judge") != judge, maintain_order=True).partition_by("judge")
-    found = [view_findings(own) for own in judges]
-    rows = pl.concat(map(tested, judges, found))
-    charts = []
-    for own in rows.partition_by("criterion"):
-        name = pl.concat_str(VIEW, "label", separator=": ", ignore_nulls=True)
-        points = plots.points(own.with_columns(name=name), "name", "difference", series="judge")
-        criterion = own["criterion"][0]
-        plot = plots.intervals(points, f"{criterion}: change in the mean", rule=0)
-        charts.append(chart(f"Ablations {criterion}", plot))
-    changes = table(rows, variant="Variant", n="Transcripts", **estimate("difference", "Change", SIGNIFICANT))
-    claims = most_telling(map(_change, judges[0].with_columns(VIEW).to_dicts(), found[0]))
-    return claims, section(
-        "Ablations",
-        "Which part of a transcript drives its score? Each mark is the change from the full text, on the "
-        "same transcripts. A line that crosses zero shows no clear effect.",
-        *charts,
-        fold("Changes, and each model's mean in each view", changes, table(means, **_MEANS)),
-    )
-
-
-def view_findings(changes: pl.DataFrame) -> list[Finding]:
-    return [
-        Finding(
-            estimate=interval(row, "difference"),
-            test="Paired t-test",
-            against="the full text",
-            n=row["items"],
-            unit="item",
-            among=changes.height,
-        )
-        for row in changes.to_dicts()
-    ]
-
-
-def _change(row: dict[str, Any], finding: Finding) -> Claim:
-    what = f"share of “{row['label']}”" if row["label"] else "mean"
-    size = number(abs(row["difference"]), "#.2g")
-    above, below = (
-        f"In the view “{row['view']}”, the {what} for {row['criterion']} is clearly {side}, by {size}."
-        for side in ("higher", "lower")
-    )
-    return decide(
-        "score_ablation",
-        finding,
-        whether="any part of a transcript drives the scores",
-        above=above,
-        below=below,
-        unclear="No change to the text clearly moved a mean score.",
-        tone="answer",
-        link=link(row),
-    )
-
-
-def _trusted(run: Run, judge: str) -> Section | None:
-    if (agreement := run.table("trusted_agreement")) is None:
-        return None
-    priced = agreement["cost_usd"].sum() and not agreement["cost_usd"].has_nulls()
-    setup = pl.concat_str("judge", "variant", "criterion", separator=", ").alias("setup")
-    costs = plots.points(
-        agreement.with_columns(setup),
-        "setup",
-        "alpha",
-        cost="cost_usd" if priced else "chars",
-        series="judge",
-    )
-    unit = "Cost in dollars" if priced else "Characters read"
-    return section(
-        "Against trusted labels",
-        "Some transcripts have labels that you trust. Precision is the share of the judge's flags that are "
-        "right, and recall the share of true cases that it flags. "
-        "Alpha is 1 at perfect agreement and 0 at chance.",
-        *_validation(run),
-        *_corrected(run, judge),
-        fold("Agreement, without weights", table(agreement, judge="Judge", **_AGREEMENT)),
-        chart("Agreement against cost", plots.against_cost(costs, unit, "Agreement (alpha)", log=False))
-        if agreement.n_unique(["judge", "variant"]) > 1
-        else None,
-    )
-
-
-def _validation(run: Run) -> Iterator[Part | None]:
-    checked, confusion = run.table("validation"), run.table("confusion")
-    if checked is not None:
-        yield _whole_table(validation.figures(checked))
-    for rows in [] if confusion is None else confusion.partition_by("criterion"):
-        yield fold(f"Labels against verdicts: {rows['criterion'][0]}", _whole_table(validation.crossed(rows)))
-
-
-def _whole_table(rows: pl.DataFrame) -> Part | None:
-    return table(rows, **{name: name for name in rows.columns})
-
-
-def _corrected(run: Run, judge: str) -> Iterator[Part | None]:
-    if (corrected := corrections(run)) is None:
-        return
-    corrected = corrected.filter(judge=judge).sort(pl.col("model").is_not_null(), -pl.col("judged"))
-    corrected = corrected.with_columns(links(corrected), pl.col("model").fill_null("All models"))
-    for rows in corrected.filter(pl.col("label").is_null()).partition_by("criterion"):
-        fixed = plots.points(rows, "model", "mean", prefix="", series=pl.lit("Corrected"))
-        judged = rows.select(name="model", value="judged", series=pl.lit("The judge alone"))
-        both = pl.concat([fixed, judged], how="diagonal")
-        name = rows["criterion"][0]
-        yield chart(f"Corrected {name}", plots.intervals(both, f"Mean {name}"))
-    yield fold(
-        "Corrected means",
-        table(
-            corrected,
-            judged=("The judge alone", SIGNIFICANT),
-            **estimate("mean", "Corrected", SIGNIFICANT, prefix=""),
-            **estimate("trusted", "Labels alone", SIGNIFICANT),
-            labelled="Labels",
-        ),
-    )
-
-
-def _agreement(run: Run) -> Section | None:
-    if (rows := run.table("score_agreement")) is None:
-        return None
-    other = pl.when(pl.col("other") == pl.col("judge")).then(pl.lit("its own repeats")).otherwise("other")
-    rows, columns = rows.with_columns(other=other), {"judge": "Judge", "other": "With", **_AGREEMENT}
-    return section(
-        "Agreement",
-        "Do judges, or repeats of one judge, give the same verdict? Alpha is 1 if always and 0 at chance.",
-        table(rows.filter(variant=FULL), **columns),
-        fold(
-            "In the other variants",
-            table(rows.filter(pl.col("variant") != FULL), variant="Variant", **columns),
-        ),
-    )

@@ -5,7 +5,7 @@ from scipy import stats
 
 from judge_engine.analysis.corrections import corrected_means
 from judge_engine.analysis.scores import Scores
-from judge_engine.judging.verdicts import Criterion
+from judge_engine.judging.questions import Criterion
 
 RNG = np.random.default_rng(0)
 

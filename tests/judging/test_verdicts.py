@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judge_engine.errors import InputError
-from judge_engine.judging.verdicts import Choice, Criterion, Ranking, Rubric, instruction, reader, schema
+from judge_engine.judging.questions import Choice, Criterion, Ranking, Rubric
+from judge_engine.judging.verdicts import instruction, reader, schema
 from judge_engine.transcripts.reasoning import MARKUPS
 
 A, B, TIE = (1, 2), (2, 1), (1, 1)

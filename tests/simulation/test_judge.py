@@ -2,7 +2,8 @@ from statistics import mean
 
 import pytest
 
-from judge_engine.judging.verdicts import Choice, Criterion, Ranking, Rubric, instruction, reader, schema
+from judge_engine.judging.questions import Choice, Criterion, Ranking, Rubric
+from judge_engine.judging.verdicts import instruction, reader, schema
 from judge_engine.simulation.judge import CAREFUL, SHAKY, answer
 from judge_engine.simulation.wording import LINES
 

@@ -1,25 +1,22 @@
-"""OpenAI's Chat Completions, Responses and embeddings, which compatible servers speak too."""
+"""What OpenAI's APIs share, as the vendor and compatible servers speak them."""
 
 import re
-from array import array
-from base64 import b64decode, b64encode
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from judge_engine.config.judge import JudgeSettings
 from judge_engine.errors import InputError
-from judge_engine.providers.apis.base import Answer, Api, Json, Stream, decode
+from judge_engine.providers.apis.base import Answer, Api, Json
 from judge_engine.providers.endpoints import on_vendor
 from judge_engine.providers.faults import classify
 from judge_engine.providers.names import gpt_version
-from judge_engine.providers.records import Request, Stop, Usage
+from judge_engine.providers.records import Stop, Usage
 
 _OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d(?!\d)|o\d(?:-|$))")
 _AZURE_HOST = re.compile(r"//[^/]+\.(openai|cognitiveservices|services\.ai)\.azure\.\w+/")
 _FIXED_SAMPLING = re.compile(r"o\d|gpt-5(-mini|-nano|-pro)?(-\d{4}|$)")
-_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 _STOPS: dict[str, Stop] = {
     # After OpenAI's own words come those that compatible servers and gateways pass on from other vendors.
     **dict.fromkeys(("stop", "completed", "complete", "end", "end_turn", "finished"), "complete"),
@@ -37,7 +34,7 @@ class _Details(Struct, gc=False):
     reasoning_tokens: int | None = None
 
 
-class _Usage(Struct, gc=False):
+class Counts(Struct, gc=False):
     """Under the names that Responses uses. Input includes cache reads and writes."""
 
     input_tokens: int | None = None
@@ -69,79 +66,27 @@ class _Usage(Struct, gc=False):
         return Usage(fresh, read, written, output, min(thinking.reasoning_tokens or 0, output))
 
 
-class _ChatUsage(_Usage, rename=lambda name: name.replace("input", "prompt").replace("output", "completion")):
+class ChatCounts(Counts, rename=lambda name: name.replace("input", "prompt").replace("output", "completion")):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: _Details | None = None
     output_tokens_details: _Details | None = None
 
 
-class _Part(Struct, gc=False):
+class Part(Struct, gc=False):
     type: str = ""
     text: str | None = None
     refusal: str | None = None
 
 
-class _Message(Struct, gc=False):
-    content: str | list[_Part] | None = None
-    refusal: str | None = None
-    reasoning: Any = None
-    reasoning_content: Any = None
-
-    def text(self) -> str:
-        return _text(self.content, "text") if isinstance(self.content, list) else self.content or ""
-
-    def thoughts(self) -> str:
-        return str(self.reasoning or self.reasoning_content or "")
-
-
-class _Choice(Struct, gc=False):
-    message: _Message | None = None
-    delta: _Message | None = None
-    finish_reason: str | None = None
-    error: Any = None
-
-
-class _Envelope(Struct, gc=False):
+class Envelope(Struct, gc=False):
     model: str | None = None
     service_tier: str | None = None
     error: Any = None
+    usage: Counts | None = None
 
 
-class _Completion(_Envelope):
-    choices: list[_Choice] | None = None
-    usage: _ChatUsage | None = None
-
-
-class _Output(Struct, gc=False):
-    content: list[_Part] | None = None
-    phase: str | None = None
-
-
-class _Response(_Envelope):
-    status: str | None = None
-    incomplete_details: dict[str, Any] | None = None
-    output: list[_Output] | None = None
-    usage: _Usage | None = None
-
-
-class _ResponseEvent(Struct, gc=False):
-    type: str = ""
-    response: Raw = Raw(b"{}")
-    item: Raw = Raw(b"{}")
-    error: Any = None
-
-
-class _Vector(Struct, gc=False):
-    embedding: str | list[float]
-
-
-class _Vectors(_Envelope):
-    data: list[_Vector] | None = None
-    usage: _ChatUsage | None = None
-
-
-class _Generating(Api):
+class Generating(Api):
     def __init__(self, settings: JudgeSettings) -> None:
         super().__init__(settings)
         named = _OPENAI_MODEL.search(settings.model) or _AZURE_HOST.search(settings.base_url or "")
@@ -163,165 +108,16 @@ class _Generating(Api):
         }
 
 
-class Chat(_Generating):
-    path = "/chat/completions"
-    stream_fields: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
-
-    def fields(self, request: Request) -> Json:
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        schema = request.schema and {"type": "json_schema", "json_schema": _strict(request.schema)}
-        content = self.content(request, "text", _BREAKPOINT, _chat_image)
-        return {
-            **self.common,
-            "messages": [*system, {"role": "user", "content": content}],
-            # OpenAI's reasoning models reject the older name, and Ollama ignores the newer one.
-            "max_completion_tokens" if self.is_openai_model else "max_tokens": self.cap(request),
-            "store": False if self.is_openai_model else None,
-            "reasoning_effort": self.settings.reasoning_effort,
-            "response_format": schema,
-        }
-
-    def read(self, content: bytes) -> Answer:
-        completion = decode(content, _Completion)
-        choice = completion.choices[0] if completion.choices else _Choice()
-        message = choice.message or _Message()
-        error = completion.error or choice.error
-        return _answer(
-            completion, message.text(), choice.finish_reason, message.refusal, error, message.thoughts()
-        )
-
-    def stream(self) -> Stream:
-        return _ChatStream()
-
-
-class _ChatStream(Stream):
-    def __init__(self) -> None:
-        self._total = _Completion()
-        self._reason: str | None = None
-        self._text, self._refusal, self._thoughts = list[str](), list[str](), list[str]()
-
-    def extend(self, events: Iterable[bytes]) -> None:
-        super().extend(events)
-        # Some servers never say why they stopped. With no usage either, it may be a gateway that gave up.
-        self.whole |= self.over and self._total.usage is not None
-
-    def add(self, event: bytes) -> None:
-        chunk, total = decode(event, _Completion), self._total
-        total.model = chunk.model or total.model
-        total.service_tier = chunk.service_tier or total.service_tier
-        total.usage = chunk.usage or total.usage
-        total.error = total.error or chunk.error
-        if chunk.choices:
-            choice = chunk.choices[0]
-            self._reason = choice.finish_reason or self._reason
-            total.error = total.error or choice.error
-            if delta := choice.delta or choice.message:
-                self._text.append(delta.text())
-                if delta.refusal or delta.reasoning or delta.reasoning_content:
-                    self._refusal.append(delta.refusal or "")
-                    self._thoughts.append(delta.thoughts())
-        if self._reason or total.error:
-            self.whole = True
-
-    def answer(self) -> Answer:
-        text, refusal, thoughts = map("".join, (self._text, self._refusal, self._thoughts))
-        return _answer(self._total, text, self._reason, refusal, self._total.error, thoughts)
-
-
-class Responses(_Generating):
-    path = "/responses"
-
-    def fields(self, request: Request) -> Json:
-        effort = self.settings.reasoning_effort
-        content = self.content(request, "input_text", _BREAKPOINT, _responses_image)
-        return {
-            **self.common,
-            "instructions": request.system or None,
-            "input": [{"role": "user", "content": content}],
-            "max_output_tokens": self.cap(request),
-            "store": False,
-            "reasoning": effort and {"effort": effort},
-            "text": request.schema and {"format": {"type": "json_schema", **_strict(request.schema)}},
-        }
-
-    def read(self, content: bytes) -> Answer:
-        return _read_response(decode(content, _Response))
-
-    def stream(self) -> Stream:
-        return _ResponsesStream()
-
-
-class _ResponsesStream(Stream):
-    """The last event holds the whole response, though some gateways leave its output to the items' events."""
-
-    def __init__(self) -> None:
-        self._response = _Response()
-        self._items: list[_Output] = []
-
-    def add(self, event: bytes) -> None:
-        told = decode(event, _ResponseEvent)
-        if told.type in ("response.completed", "response.incomplete", "response.failed"):
-            self._response = decode(bytes(told.response), _Response)
-            self.whole = self.over = True
-        elif told.type == "response.output_item.done":
-            self._items.append(decode(bytes(told.item), _Output))
-        elif told.type == "error" or told.error:
-            self._response.error = told.error or decode(event, object)
-            self.whole = self.over = True
-
-    def answer(self) -> Answer:
-        self._response.output = self._response.output or self._items
-        return _read_response(self._response)
-
-
-def _read_response(response: _Response) -> Answer:
-    # Commentary on the way may hold a verdict that the answer then withdraws.
-    outputs = [output for output in response.output or () if output.phase != "commentary"]
-    parts = [part for output in outputs for part in output.content or ()]
-    reason = (response.incomplete_details or {}).get("reason") or response.status
-    refusal = "".join(part.refusal or "" for part in parts)
-    text, thoughts = _text(parts, "output_text"), _text(parts, "reasoning_text")
-    return _answer(response, text, reason, refusal, response.error, thoughts)
-
-
-class Embeddings(Api):
-    path = "/embeddings"
-    stream_fields: ClassVar[Json] = {}
-
-    def __init__(self, settings: JudgeSettings) -> None:
-        super().__init__(settings)
-        self.max_output_tokens = 0
-
-    def fields(self, request: Request) -> Json:
-        return {"model": self.settings.model, "input": request.text, "encoding_format": "base64"}
-
-    def read(self, content: bytes) -> Answer:
-        vectors = decode(content, _Vectors)
-        vector = vectors.data[0].embedding if vectors.data else []
-        # Some compatible servers send numbers whatever is asked for.
-        packed = array("f", b64decode(vector, validate=True) if isinstance(vector, str) else vector)
-        return _answer(vectors, b64encode(packed).decode(), "stop" if packed else None, None, vectors.error)
-
-
-def _chat_image(media_type: str, data: str) -> Json:
-    """At the default detail, recent models set no limit to an image's tokens."""
-    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}", "detail": "high"}}
-
-
-def _responses_image(media_type: str, data: str) -> Json:
-    return {"type": "input_image", "image_url": f"data:{media_type};base64,{data}", "detail": "high"}
-
-
-def _strict(schema: Json) -> Json:
+def strict(schema: Json) -> Json:
     return {"name": "verdict", "schema": schema, "strict": True}
 
 
-def _text(parts: list[_Part], kind: str) -> str:
+def text_of(parts: list[Part], kind: str) -> str:
     return "".join(part.text or "" for part in parts if part.type == kind)
 
 
-def _answer(
-    response: _Completion | _Response | _Vectors,
+def answer_of(
+    response: Envelope,
     text: str,
     reason: str | None,
     refusal: str | None,
@@ -336,7 +132,7 @@ def _answer(
     elif error:
         fault = classify(200, error, {})
         stop, detail = "refused" if fault.kind in ("refused", "policy") else "provider_error", str(fault)
-    usage = response.usage or _Usage()
+    usage = response.usage or Counts()
     cost, tier = usage.stated_cost_usd(), response.service_tier
     return Answer(
         text, usage.by_class(), response.model, stop, detail, error or None, cost, tier, thoughts=thoughts
