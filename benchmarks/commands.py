@@ -108,15 +108,15 @@ def table_commands(folder, scale):
 def print_table(columns):
     print("\n| Command | " + " | ".join(columns) + " |\n|---" + "|---" * len(columns) + "|")
     for command in next(iter(columns.values())):
-        cells = [f"{each[command].wall_s:.1f} s, {each[command].peak_mb:.0f} MB" for each in columns.values()]
-        print(f"| `{command}` | " + " | ".join(cells) + " |")
+        print(f"| `{command}` | " + " | ".join(each[command] for each in columns.values()) + " |")
 
 
 def main(root):
     env = os.environ | {"JUDGE_ENGINE_HOME": str(root / "home")}
 
     def timed(commands):
-        return {name: measure(*JUDGE_ENGINE, *words, env=env) for name, words in commands.items()}
+        spent = {name: measure(*JUDGE_ENGINE, *words, env=env) for name, words in commands.items()}
+        return {name: f"{each.wall_s:.1f} s, {each.peak_mb:.0f} MB" for name, each in spent.items()}
 
     print_table({"first use": timed({"demo": ["demo", "--out", root / "demo"]})})
     pairs = [
