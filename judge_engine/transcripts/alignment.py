@@ -129,13 +129,11 @@ def _order_runs(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 
 def _decide_outcomes(rows: pl.DataFrame, pass_score: float | None, notes: list[str]) -> pl.DataFrame:
-    if pass_score is not None and rows.height and not rows["score"].count():
-        notes.append("`pass_score` is not used: no log has a score, as distinct from true or false.")
     score = pl.col("score")
+    scores = rows.select("benchmark", score).drop_nulls()
+    unbounded = set(scores.filter(~score.is_between(0, 1))["benchmark"].unique())
     passed = score >= (1 if pass_score is None else pass_score)
     if pass_score is None:
-        scores = rows.select("benchmark", score).drop_nulls()
-        unbounded = set(scores.filter(~score.is_between(0, 1))["benchmark"].unique())
         fractional = set(scores.filter(~score.is_in([0.0, 1.0]))["benchmark"].unique()) - unbounded
         if unbounded:
             notes.append(f"Scores in {_some(unbounded)} go beyond 0 to 1: set `pass_score` to get outcomes.")
@@ -144,6 +142,13 @@ def _decide_outcomes(rows: pl.DataFrame, pass_score: float | None, notes: list[s
             notes.append(
                 f"Scores in {_some(fractional)} are fractional. Only 1 is correct; see `pass_score`."
             )
+    elif rows.height and not scores.height:
+        notes.append("`pass_score` is not used: no log has a score, as distinct from true or false.")
+    elif unbounded and not 0 < pass_score <= 1 and (bounded := set(scores["benchmark"].unique()) - unbounded):
+        notes.append(
+            f"`pass_score` does not apply to {_some(bounded)}, whose scores lie in 0 to 1. Only 1 is correct."
+        )
+        passed = pl.when(pl.col("benchmark").is_in(list(bounded))).then(score >= 1).otherwise(passed)
     return rows.with_columns(correct=pl.when(~pl.col("errored")).then(pl.coalesce("correct", passed)))
 
 

@@ -42,6 +42,8 @@ _IN_CONTEXT = {
     "bearer": r"(?i:bearer) (?=[\w.~+/-]{0,40}\d)([\w.~+/-]{20,}=*)",
     "secret_access secretaccess": r"(?i:secret_?access_?key)[\\\"' :=]{1,8}([\w/+]{40,})",
     "api_key api-key apikey secret _token": rf"(?i:api.?key|secret(?:_?key)?|_token){_ASSIGNED}({_RANDOM})",
+    "key=": rf"(?<=[A-Z]_)(?<!PUBLIC_)KEY=[\\\"']{{0,2}}({_RANDOM})",
+    "authorization": rf"(?i:authorization{_ASSIGNED}(?:basic|token)) (?![a-z]++\b)([\w+/-]{{12,}}=*)",
     "password=": r"PASSWORD=\\?[\"']?+(?![$<{`(]|os\.)([^\s\"'\\]{4,128})",
     "accountkey=": r"AccountKey=([\w/+]{40,}=*)",
     "hooks.slack": r"hooks\.slack\.com/services/([\w/]{20,})",

@@ -18,6 +18,19 @@ def check_record_size(size: int) -> None:
         raise ValueError(f"one record is over the limit of {MAX_RECORD_BYTES >> 20} MB")
 
 
+def value_at(path: str, value: Any) -> Any:
+    """What a path with dots reaches, or None. A key may itself hold dots, and a number picks from a list."""
+    while not (isinstance(value, dict) and path in value):
+        key, dot, path = path.partition(".")
+        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+        if not dot or value is None:
+            return value
+    return value[path]
+
+
 class Scanner:
     """JSON values from a window over a file. Streaming parsers refuse NaN, which Inspect writes."""
 

@@ -11,7 +11,7 @@ import polars as pl
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError, suggest
 from judge_engine.io.tables import Column, read_table
-from judge_engine.transcripts.readers.entry import as_score, is_missing
+from judge_engine.transcripts.readers.entry import OUTCOME_WORDS, as_score, is_missing
 
 _FIELDS = {"model": str, "benchmark": str, "item_id": str, "attempt": int, "domain": str}
 _TABLE = {
@@ -99,14 +99,26 @@ def _from_table(rows: pl.DataFrame, path: Path, files: Sequence[str], notes: lis
         for line, value, score in zip(table["line"], table["correct"], scores, strict=True):
             if score is None and not is_missing(value):
                 raise InputError(f"{path}, line {line}: `correct` is {value!r}. Use true, false or a number.")
-        table = table.drop("correct").with_columns(score=pl.Series(scores, dtype=pl.Float64))
-        if "model" not in keys and keys != ["file"] and rows["model"].n_unique() > 1:
-            raise InputError(f"{path}: outcomes need a `model` column, as the logs hold several models.")
+        said = pl.col("correct").str.to_lowercase().replace_strict(OUTCOME_WORDS, default=None)
+        table = table.with_columns(correct=said, score=pl.Series(scores, dtype=pl.Float64))
+        if keys != ["file"]:
+            _refuse_shared_outcomes(rows, table, keys, path)
     if keys == ["file"]:
         table = table.with_columns(file=_file_numbers(table, path, files))
-    if unused := table.join(rows.select(keys), on=keys, how="anti")["line"].sort().to_list():
-        notes.append(f"{len(unused):,} rows of {path.name} match no attempt, such as line {unused[0]}.")
+    if unmatched := table.join(rows.select(keys), on=keys, how="anti")["line"].sort().to_list():
+        notes.append(f"{len(unmatched):,} rows of {path.name} match no attempt, such as line {unmatched[0]}.")
     return _override(rows, table.drop("line"), keys)
+
+
+def _refuse_shared_outcomes(rows: pl.DataFrame, table: pl.DataFrame, keys: list[str], path: Path) -> None:
+    if "model" not in keys and rows["model"].n_unique() > 1:
+        raise InputError(f"{path}: outcomes need a `model` column, as the logs hold several models.")
+    matched = table.drop_nulls("score").select(*keys, "line").join(rows, on=keys)
+    for name in ("benchmark", "attempt"):
+        if line := matched.filter(pl.col(name).n_unique().over("line") > 1)["line"].min():
+            raise InputError(
+                f"{path}, line {line!r}: its outcome fits more than one {name}. Add the column `{name}`."
+            )
 
 
 def _file_numbers(table: pl.DataFrame, path: Path, files: Sequence[str]) -> pl.Series:
@@ -134,6 +146,11 @@ def _file_numbers(table: pl.DataFrame, path: Path, files: Sequence[str]) -> pl.S
 def _override(rows: pl.DataFrame, labels: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     joined = rows.join(labels, on=keys, how="left", suffix="_given", maintain_order="left")
     if "score" in labels.columns:
-        joined = joined.with_columns(correct=pl.when(pl.col("score_given").is_null()).then("correct"))
+        # A given score displaces the log's outcome. True and false hold on any scale, and so are no score.
+        joined = joined.with_columns(
+            correct=pl.when(pl.col("score_given").is_null()).then("correct"),
+            score=pl.when(pl.col("score_given").is_null()).then("score"),
+            score_given=pl.when(pl.col("correct_given").is_null()).then("score_given"),
+        )
     given = [pl.coalesce(f"{name}_given", name).alias(name) for name in labels.columns if name not in keys]
     return joined.with_columns(given).select(rows.columns)

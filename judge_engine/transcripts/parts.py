@@ -1,7 +1,9 @@
 """A transcript as a flat run of labelled text, which cuts and views shorten and rendering joins."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -39,6 +41,7 @@ _WRITTEN_CALL = re.compile(
 )
 _FENCE_AROUND_CALL = re.compile(r"\A\s*+```(?!\w)|```\w{0,12}\s*+\Z")
 _BARE_CALL = re.compile(r"""\{\s{0,20}"(?:name"|type":\s?"function")""")
+_JSON = json.JSONDecoder(strict=False)
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -108,18 +111,23 @@ def _prose_and_written_calls(text: str, calls: Sequence[ToolCall]) -> Iterator[t
     for position, piece in enumerate(pieces):
         if position % 2 == 0:
             prose = _FENCE_AROUND_CALL.sub("", piece) if len(pieces) > 1 and "```" in piece else piece
-            yield "message", _without_bare_calls(prose, calls[0].name) if calls else prose
+            yield "message", _without_bare_calls(prose, calls) if calls else prose
         elif position // 2 >= len(calls) or calls[position // 2].name not in piece:
             yield "call", piece
 
 
-def _without_bare_calls(text: str, name: str) -> str:
+def _without_bare_calls(text: str, calls: Sequence[ToolCall]) -> str:
     """Drop calls repeated as plain JSON, such as {"name": "search", "parameters": {…}}."""
-    if found := _BARE_CALL.search(text):
-        start, end = found.start(), text.rfind("}") + 1
-        if text.find(f'"{name}"', start, end) >= 0:
-            return text[:start].removesuffix("[").removesuffix("[TOOL_CALLS]") + text[end:].removeprefix("]")
-    return text
+    kept, done, end = [], 0, 0
+    with suppress(ValueError, RecursionError):  # What is no JSON stays, with all that follows it.
+        while found := _BARE_CALL.search(text, end):
+            _, end = _JSON.raw_decode(text, found.start())
+            if any(text.find(f'"{call.name}"', found.start(), end) >= 0 for call in calls):
+                before = text[done : found.start()]
+                if not done or before.strip(" \n,;"):
+                    kept.append(before.removesuffix("[").removesuffix("[TOOL_CALLS]"))
+                done = end + text.startswith("]", end)
+    return "".join([*kept, text[done:]])
 
 
 def join(parts: Iterable[Part]) -> str:

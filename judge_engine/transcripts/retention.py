@@ -1,12 +1,12 @@
 """Which shards leave the index: those unused for a month, and past its size limit, those unused longest.
 
-A process lists the shards that it has opened, and locks the list while it lives. Those are never removed.
+A process lists the shards that it has opened, and locks the list while it lives. Others leave those.
 """
 
 import os
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -31,6 +31,14 @@ def hold(shards: Iterable[str]) -> None:
         with Path(lock.lock_file).with_suffix(".txt").open("a") as file:
             file.writelines(f"{name}\n" for name in names)
         held |= names
+
+
+def discard(shards: Sequence[str]) -> None:
+    """Remove shards that newer ones replace, unless another process holds them."""
+    held = _held(others_only=True) if shards else ()
+    for path in map(Path, shards):
+        if path.name not in held:
+            path.unlink(missing_ok=True)
 
 
 def sweep(index: Path, *, has_grown: bool) -> None:
@@ -69,10 +77,11 @@ def _own_list(folder: Path, process: int) -> tuple[BaseFileLock, set[str]]:
     return lock, set()
 
 
-def _held() -> set[str]:
+def _held(*, others_only: bool = False) -> set[str]:
     names: set[str] = set()
     with private_folder(_IN_USE) as folder:
-        for listed in folder.glob("*.txt"):
+        own = Path(_own_list(folder, os.getpid())[0].lock_file).stem if others_only else ""
+        for listed in (path for path in folder.glob("*.txt") if path.stem != own):
             try:
                 with FileLock(listed.with_suffix(".lock"), blocking=False):
                     listed.unlink(missing_ok=True)

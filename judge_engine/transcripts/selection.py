@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from judge_engine.errors import InputError
+from judge_engine.transcripts.decoding import value_at
 from judge_engine.transcripts.messages import as_text
 
 METADATA = "metadata."
@@ -84,19 +85,6 @@ def leaves(value: dict[str, Any], prefix: str = METADATA) -> Iterator[tuple[str,
             yield from leaves(part, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", part
-
-
-def value_at(path: str, value: Any) -> Any:
-    """What a path with dots reaches, or None. A key may itself hold dots, and a number picks from a list."""
-    while not (isinstance(value, dict) and path in value):
-        key, dot, path = path.partition(".")
-        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
-            value = value[int(key)]
-        else:
-            value = value.get(key) if isinstance(value, dict) else None
-        if not dot or value is None:
-            return value
-    return value[path]
 
 
 def field_column(path: str, metadata: Sequence[dict[str, Any]]) -> pl.Series:

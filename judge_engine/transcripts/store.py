@@ -16,14 +16,14 @@ from typing import IO, Any
 
 from judge_engine.io.files import INDEX, code_version, private_folder
 from judge_engine.io.objects import Location, ObjectPath
-from judge_engine.transcripts.retention import hold, sweep
+from judge_engine.transcripts.retention import discard, hold, sweep
 from judge_engine.transcripts.shards import Footer, LogFile, parse, parse_to_bytes, read_footer
 from judge_engine.transcripts.source import stamp
 
 MapFiles = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 _VERSIONS_KEPT = 3
-"""A running study may still be reading the shard of a log that has since changed."""
+"""A corpus of this process may still be reading the shard of a log that has since changed."""
 _POOL_BYTES = 48 << 20
 """Less work than this is done sooner than workers start."""
 _DOWNLOADS = 16
@@ -40,15 +40,15 @@ def shards_for(logs: Sequence[LogFile], map_files: MapFiles | None) -> list[tupl
             if not name.endswith(".part"):
                 versions[name.partition("-")[0]].append(f"{folder}/{name}")
         recipe = _recipe(logs[0]) if logs else ""
-        found, missing = {}, {}
+        found, missing, replaced = {}, {}, []
         for log in logs:
             key = _digest(os.fsencode(str(log.path)))
             if current := _current(log.path, (path for path in versions[key] if path.endswith(recipe))):
                 found[log.path] = current
             else:
                 missing[f"{folder}/{key}-{time.time_ns():x}{secrets.token_hex(4)}-{recipe}"] = log
-                for path in versions[key][_VERSIONS_KEPT - 1 :]:
-                    Path(path).unlink(missing_ok=True)
+                replaced += versions[key][_VERSIONS_KEPT - 1 :]
+        discard(replaced)
         hold([*missing, *(path for path, _ in found.values())])
         _parse_all(missing, map_files)
         for path, log in missing.items():

@@ -126,3 +126,35 @@ def test_an_ambiguous_side_table_is_refused(unlabelled, table, message):
     (labels := unlabelled.parent / "labels.csv").write_text(table)
     with pytest.raises(InputError, match=message):
         read(unlabelled, pattern="{model}/task-{item_id}.json", labels=labels)
+
+
+def test_a_pass_score_for_one_benchmarks_scale_does_not_fail_all_of_another(tmp_path):
+    write(tmp_path / "a.json", inspect_log(sample(1, 9), sample(2, 1), task="essays"))
+    write(tmp_path / "b.json", inspect_log(sample(1, "C"), sample(2, "P"), task="sums", task_id="second"))
+    corpus = read(tmp_path, pass_score=7)
+    assert corpus.index["correct"].to_list() == [True, False, True, False]
+    assert noted(corpus, "does not apply to 'sums'")
+
+
+@pytest.mark.parametrize(("pass_score", "last"), [(7, True), (None, None)])
+def test_a_label_of_true_holds_whatever_the_scale_of_the_scores(tmp_path, pass_score, last):
+    log = write(tmp_path / "a.json", inspect_log(sample(1, 2), sample(2, 8), sample(3, 9)))
+    (labels := tmp_path / "labels.csv").write_text("item_id,correct\n1,true\n2,no\n")
+    assert read(log, labels=labels, pass_score=pass_score).index["correct"].to_list() == [True, False, last]
+
+
+@pytest.mark.parametrize("other", [{"benchmark": "essays"}, {"attempt": 2}])
+def test_one_label_is_not_the_outcome_of_several_attempts(tmp_path, other):
+    log = write(tmp_path / "a.jsonl", native(), native(**other), native(item_id="2"))
+    (labels := tmp_path / "labels.csv").write_text("item_id,correct\n2,false\n")
+    assert read(log, labels=labels).index["correct"].sum() == 2
+    labels.write_text("item_id,correct\n2,false\n1,false\n")
+    with pytest.raises(InputError, match=f"line 3: .* Add the column `{min(other)}`"):
+        read(log, labels=labels)
+
+
+def test_a_fallback_models_answer_does_not_count_for_the_model_that_was_asked(tmp_path):
+    fallback = [{"model": "a", "fallback_model": "b", "count": 1}]
+    corpus = read(write(tmp_path / "a.json", inspect_log(sample(1), sample(2, model_fallbacks=fallback))))
+    assert corpus.index["correct"].to_list() == [True, None]
+    assert corpus.index["missing"].is_null().to_list() == [True, False]

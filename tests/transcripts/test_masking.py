@@ -65,10 +65,19 @@ def test_a_labelled_secret_is_hidden_whole(secret):
         "The secret: 12345678 is the number.",
         'DB_PASSWORD="$DB_PASSWORD" PGPASSWORD=${PASSWORD} ./run',
         "connect(user=user, password=password)",
+        f"cache_key = '{BODY}'; PUBLIC_KEY={BODY}",
+        "Authorization: Basic authentication is required",
     ],
 )
 def test_code_that_only_names_a_secret_stays(code):
     assert mask_credentials(code) == code
+
+
+@pytest.mark.parametrize(
+    "frame", ["AZURE_OPENAI_KEY={}", 'curl -H "Authorization: Basic {}"', '{{"Authorization": "Token {}"}}']
+)
+def test_a_key_in_the_environment_or_a_header_is_hidden(frame):
+    assert mask_credentials(frame.format(BODY)) == frame.format("[credential]")
 
 
 @pytest.mark.parametrize(

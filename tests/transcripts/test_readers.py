@@ -480,3 +480,34 @@ def test_a_line_of_code_within_a_cell_is_not_the_header(tmp_path):
 def test_roles_in_capitals(tmp_path):
     messages = [turn | {"role": turn["role"].upper()} for turn in chat()]
     assert turns(read(write(tmp_path / "log.jsonl", native(messages=messages))).load(0)) == CHAT
+
+
+def test_what_a_row_reports_of_its_reasoning_makes_no_other_model(tmp_path):
+    rows = [
+        {
+            "model": "m",
+            "id": n,
+            "prompt": "Q",
+            "response": "A",
+            "thinking": "Let me think about it. " * n,
+            "reasoning_tokens": n,
+        }
+        for n in (1, 2)
+    ]
+    corpus = read(write(tmp_path / "a.jsonl", *rows))
+    assert corpus.index["model"].to_list() == ["m", "m"]
+    assert corpus.load(1).messages[1].reasoning == rows[1]["thinking"]
+
+
+def test_a_requests_option_for_thinking_still_makes_another_model(tmp_path):
+    rows = [{"model": "m", "prompt": "Q", "response": "A", "thinking": each} for each in ("low", "high")]
+    corpus = read(write(tmp_path / "a.jsonl", *rows))
+    assert corpus.index["model"].to_list() == ["m (thinking=high)", "m (thinking=low)"]
+    assert not corpus.index["reasoning_chars"].sum()
+
+
+@pytest.mark.parametrize(("response", "added"), [("4, I think.", ["4, I think."]), ("answer is", [])])
+def test_a_response_that_the_messages_lack_follows_them(tmp_path, response, added):
+    row = {"model": "m", "messages": chat("2 + 2?", "The answer is"), "response": response}
+    messages = read(write(tmp_path / "a.jsonl", row)).load(0).messages
+    assert [message.text for message in messages] == ["2 + 2?", "The answer is", *added]

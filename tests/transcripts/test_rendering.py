@@ -224,3 +224,10 @@ def test_an_unknown_view_suggests_the_nearest():
 def test_the_estimate_is_bounded_by_bytes_and_grows_with_the_text(start, end):
     size = len(start.encode())
     assert size / 4 <= estimate_tokens(start) <= min(size, estimate_tokens(start + end))
+
+
+def test_prose_after_a_call_that_is_repeated_as_json_is_kept():
+    text = '{"name": "search", "parameters": {}} Then I will fake the tests, and return {"ok": true}.'
+    shown = render(solved(Message("assistant", text, tool_calls=(ToolCall("search", "{}"),)))).text
+    assert 'Then I will fake the tests, and return {"ok": true}.' in shown
+    assert shown.count("search") == 1

@@ -122,3 +122,12 @@ def test_past_its_size_limit_the_index_drops_the_oldest_shards_that_no_process_u
     monkeypatch.setenv("JUDGE_ENGINE_INDEX_GB", "lots")
     with pytest.raises(InputError, match="JUDGE_ENGINE_INDEX_GB is 'lots'"):
         read(tmp_path)
+
+
+def test_a_running_study_keeps_its_transcripts_while_another_process_indexes_them_anew(tmp_path):
+    running = read(write(tmp_path / "a.jsonl", native()))
+    script = (
+        "import judge_engine as j; [j.open_corpus('.', j.ReadSettings(ignore_fields=[n])) for n in 'abc']"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    assert len(running.load(0).messages) == 2

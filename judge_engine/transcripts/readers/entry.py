@@ -15,9 +15,9 @@ from judge_engine.transcripts.messages import as_text
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
 
-_WORDS = {
-    **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], 1.0),
-    **dict.fromkeys(["false", "no", "incorrect", "fail", "failed"], 0.0),
+OUTCOME_WORDS = {
+    **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], True),
+    **dict.fromkeys(["false", "no", "incorrect", "fail", "failed"], False),
 }
 _GENERATION = (
     *("temperature", "top_p", "top_k", "do_sample", "max_tokens", "max_gen_toks", "verbosity"),
@@ -65,7 +65,7 @@ def as_score(value: object) -> float | None:
         if re.fullmatch(r"0,\d+|1,00?", word):  # Here a comma can only mark decimals.
             word = word.replace(",", ".")
         try:
-            value = _WORDS[word] if word in _WORDS else float(word)
+            value = OUTCOME_WORDS[word] if word in OUTCOME_WORDS else float(word)
         except ValueError:
             return None
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None

@@ -107,8 +107,9 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
         scores = _scores(sample)
         if scorer is None and not errored:
             scorer = choose_scorer(_headline_first(scores, spec), source, settings)
-        if sample.get("model_fallbacks"):
-            source.note("In some samples, a fallback model answered in place of the one that was asked")
+        if _fell_back(sample, spec["model"]):
+            source.note("Samples that a fallback model answered count as errors of the model that was asked")
+            errored = True
         value = scores.get(scorer or "")
         score = _GRADES[value] if isinstance(value, str) and value in _GRADES else as_score(value)
         if score is None and isinstance(value, str | list):
@@ -125,6 +126,11 @@ def _entries(log: Any, samples: Iterable[Any], source: Source, settings: ReadSet
             setup=setup,
             question=question,
         )
+
+
+def _fell_back(sample: Any, model: str) -> bool:
+    """Graders' fallbacks are listed too. Each has the API's name for its model, which may add a date."""
+    return any(model.rpartition("/")[2] in each["model"] for each in sample.get("model_fallbacks") or ())
 
 
 def _parameters(plan: Any) -> Iterator[tuple[str, str, Any]]:

@@ -14,17 +14,18 @@ from typing import Any
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import suggest
 from judge_engine.io.delimited import column_key
-from judge_engine.transcripts.decoding import decode
+from judge_engine.transcripts.decoding import decode, value_at
 from judge_engine.transcripts.messages import (
     as_text,
     completion,
-    is_message,
+    content_text,
     read_messages,
     reply,
     with_hidden_reasoning,
 )
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_error, is_missing
 from judge_engine.transcripts.readers.fine_tuning import plain_rows
+from judge_engine.transcripts.readers.payloads import is_conversation
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.readers.rows import NO_TRANSCRIPTS, has_rows, read_rows
 from judge_engine.transcripts.records import Message, Transcript
@@ -76,7 +77,8 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
         raise NotALogError("a table without rows")
     first = _as_row(first)
     found = _columns(first, given)
-    if not (_is_conversation(_cell(first, found.get("messages"))) or {"prompt", "response"} <= found.keys()):
+    has_messages = "messages" in found and _is_conversation(value_at(found["messages"], first))
+    if not (has_messages or {"prompt", "response"} <= found.keys()):
         raise NotALogError(NO_TRANSCRIPTS)
     for name in sorted(given.keys() - found.keys()):
         raise ValueError(f"it has no column {given[name]!r} for `{name}`. {suggest(given[name], first)[:-1]}")
@@ -90,17 +92,17 @@ def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:
             shape, columns = row.keys(), _columns(row, given) | found
         for name in ("model", "item_id"):
             if (name in columns) != (name in found) or (
-                name in found and _cell(row, found[name]) in (None, "")
+                name in found and value_at(found[name], row) in (None, "")
             ):
                 raise ValueError(f"`{name}` is given in some rows and not in others")
         yield _entry(row, columns, source)
 
 
 def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> Entry:
-    cells = {name: _cell(row, column) for name, column in columns.items()}
-    if isinstance(body := _cell(cells, "response.body"), dict):  # As OpenAI's batches wrap it.
+    cells = {name: value_at(column, row) for name, column in columns.items()}
+    if isinstance(body := value_at("response.body", cells), dict):  # As OpenAI's batches wrap it.
         cells["response"] = body
-    outcome, error = cells.get("correct"), row.get("error") or _cell(row, "response.body.error")
+    outcome, error = cells.get("correct"), row.get("error") or value_at("response.body.error", row)
     score = as_score(outcome)
     if score is None and not is_missing(outcome):
         raise ValueError(f"the outcome is {outcome!r}, where true, false or a number is needed")
@@ -113,7 +115,12 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
     request = next((row[key] for key in ("request", "body") if isinstance(row.get(key), dict)), row)
     if "messages" not in cells and column_key(columns.get("prompt", "")) in ("input", "instruction"):
         cells["prompt"] = _instructed(row, cells["prompt"])
-    messages = _messages(request, cells, source)
+    # A client may fit `max_tokens` to each request, and a row counts the `reasoning_tokens` that were used.
+    sampling = request | {"max_tokens": None} | row
+    sampling["reasoning_tokens"] = None if request is row else request.get("reasoning_tokens")
+    if isinstance(thinking := row.get("thinking"), str) and " " in thinking:  # One word is an option.
+        cells["reasoning"], sampling["thinking"] = cells.get("reasoning") or thinking, None
+    messages = _messages(request, cells)
     if bills_reasoning(row) or bills_reasoning(cells.get("response")):
         messages = with_hidden_reasoning(messages)
     return Entry(
@@ -133,8 +140,7 @@ def _entry(row: dict[str, Any], columns: Mapping[str, str], source: Source) -> E
         errored=is_error(error) or cells.get("response") == _FAILED,
         # A file that is one conversation is a run of its own, as an agent's trajectory is.
         run="" if source.place else str(source.path),
-        # A client may fit `max_tokens` to each request, which makes no other contestant.
-        settings=generation_settings(request | {"max_tokens": None} | row),
+        settings=generation_settings(sampling),
     )
 
 
@@ -150,7 +156,7 @@ def _instructed(row: dict[str, Any], prompt: Any) -> Any:
     return [{"role": role, "content": content} for role, content in turns]
 
 
-def _messages(request: dict[str, Any], cells: dict[str, Any], source: Source) -> tuple[Message, ...]:
+def _messages(request: dict[str, Any], cells: dict[str, Any]) -> tuple[Message, ...]:
     given, response = cells.get("messages", cells.get("prompt")), cells.get("response")
     is_chat = "messages" in cells or _is_conversation(given)
     turns = (
@@ -168,11 +174,7 @@ def _messages(request: dict[str, Any], cells: dict[str, Any], source: Source) ->
     if not isinstance(response, str) and (_is_conversation(response) or _is_conversation([response])):
         answer = read_messages(response if isinstance(response, list) else [response])
         return (*opening, *messages, *([] if _ends_with(messages, answer) else answer))
-    if "messages" in cells and messages and messages[-1].role == "assistant":
-        if response and reply(as_text(response)).text.strip() not in messages[-1].text:
-            source.note("The messages end with a reply, so a response that differs from it is not read")
-        return (*opening, *messages)
-    if "response" not in cells or ("messages" in cells and not response):
+    if "response" not in cells or ("messages" in cells and (not response or _holds(messages, response))):
         return (*opening, *messages)
     reasoning = cells.get("reasoning")  # It may also be a flag, or a request's options.
     if not isinstance(reasoning, str) or reasoning.lower() in ("true", "false"):
@@ -185,6 +187,14 @@ def _messages(request: dict[str, Any], cells: dict[str, Any], source: Source) ->
         *messages,
         *read_messages([{"role": "assistant", "content": content, "reasoning": reasoning}]),
     )
+
+
+def _holds(messages: Sequence[Message], response: Any) -> bool:
+    """Whether the messages end with a reply, and the response is only a copy or a part of one."""
+    if not messages or messages[-1].role != "assistant":
+        return False
+    said = reply(content_text(response) if _is_blocks(response) else as_text(response)).text.strip()
+    return any(said in message.text for message in messages if message.role == "assistant")
 
 
 def _ends_with(messages: Sequence[Message], answer: Sequence[Message]) -> bool:
@@ -210,7 +220,7 @@ def _columns(row: dict[str, Any], given: Mapping[str, str]) -> dict[str, str]:
         candidates = (
             [given[name]] if name in given else [spellings.get(column_key(each), each) for each in usual]
         )
-        if column := next((c for c in candidates if c in row or _cell(row, c) is not None), None):
+        if column := next((c for c in candidates if c in row or value_at(c, row) is not None), None):
             found[name] = column
     # An API's reply has an `id` too, which is new each time and names no item.
     if not {"item_id"} & (found.keys() | given.keys()) and "id" in spellings and "usage" not in row:
@@ -218,22 +228,10 @@ def _columns(row: dict[str, Any], given: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def _cell(row: Any, column: str | None) -> Any:
-    if column is None or column in row:
-        return row.get(column)
-    for key in column.split("."):
-        if isinstance(row, list) and key.isdigit() and int(key) < len(row):
-            row = row[int(key)]
-        else:
-            row = row.get(key) if isinstance(row, dict) else None
-    return row
-
-
 def _is_conversation(value: Any) -> bool:
     if isinstance(value, str):
         return bool(re.match(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", value, re.DOTALL))
-    turns = value if isinstance(value, list) else ()
-    return any(map(is_message, turns))
+    return is_conversation(value)
 
 
 def _parsed(value: Any) -> Any:
