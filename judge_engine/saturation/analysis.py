@@ -16,6 +16,7 @@ from judge_engine.saturation.history import Benchmark, Record, envelope, first_r
 from judge_engine.saturation.index import LEADERS, saturation_index
 from judge_engine.saturation.projection import trend
 from judge_engine.saturation.settings import SaturationSettings
+from judge_engine.stats.findings import FEWEST
 
 ACTIVE_SINCE = date(2022, 1, 1)
 STALE_MONTHS = 12
@@ -79,7 +80,7 @@ class Saturation:
         if halving.median_months is None:
             return f"No halving time can be given: no benchmark that qualifies has intervals {window}."
         spread = f"quartiles {halving.q25_months:.1f} and {halving.q75_months:.1f}"
-        if halving.low_months is not None:
+        if halving.benchmarks >= FEWEST["benchmark"]:  # Resampling fewer gives too narrow an interval.
             spread = f"95% interval {halving.low_months:.1f} to {halving.high_months:.1f}; {spread}"
         return (
             f"The gap to the {self.settings.ceiling} ceiling halves in a median of "

@@ -16,10 +16,12 @@ from scipy import stats
 from studies import PRICE, SIMULATED, Lab, all_solved
 
 import judge_engine
+from judge_engine.analysis.differences import Estimates, difference_table
 from judge_engine.cli.results import print_run
 from judge_engine.reporting.cautions import MEANINGS, placed
 from judge_engine.reporting.claims import Claim
 from judge_engine.reporting.experiments import shuffle_control
+from judge_engine.reporting.leads import contenders, standing
 from judge_engine.reporting.outline import Table
 from judge_engine.reporting.report import opening, outline
 from judge_engine.simulation.corpus import generate
@@ -107,6 +109,20 @@ def test_a_claim_is_rare_where_nothing_was_planted(name):
     null = NULLS["NULLS"][name]
     # So few draws put a true 5% over the line one time in six, and then fresh draws decide.
     assert NULLS["rate"](null, range(43)) <= 0.07 or NULLS["rate"](null, range(1000, 1200)) <= 0.07
+
+
+def test_a_leader_is_set_apart_from_only_some_models_if_the_lead_survives_every_pair():
+    def leads(*strengths):
+        size, noise = len(strengths), np.eye(len(strengths)) / 2
+        sure = {"covariance": noise, "sampling": noise, "dof": np.full(size, 99), "items": np.full(size, 100)}
+        estimates = Estimates(models="abcd"[:size], value=np.array(strengths), **sure)
+        return difference_table(estimates).filter(model="a")
+
+    assert contenders(leads(2.2, 0, 0, 0)) == []
+    assert contenders(leads(3.5, 3.4, 1.3, 0)) == ["b", "c"]
+    [gap] = leads(2.2, 0).to_dicts()
+    assert "is settled" in standing(gap)
+    assert "best of 7 models" in standing(gap, 7)
 
 
 def test_findings_that_share_a_question_share_the_level():

@@ -96,6 +96,12 @@ def test_domains_and_windows(track):
     assert track(*tables, today=date(2027, 12, 31)).halving.intervals == 2
 
 
+@pytest.mark.parametrize("names", ["abcde", "abcdef"])
+def test_the_headline_has_an_interval_only_from_six_benchmarks(track, names):
+    result = track(halved_once(names), " ".join(["benchmark,chance", *(f"{name},0" for name in names)]))
+    assert ("95% interval" in result.headline) == (len(names) == 6)
+
+
 def test_the_bootstrap_draws_whole_benchmarks(track):
     # Drawn singly, nine intervals near 12 months would always outvote one of 48. Drawn whole, 48 wins 1 in 4.
     many = " ".join(f"b,{2010 + k}-01-01,{1 - 0.5**k}" for k in range(10))
