@@ -25,10 +25,13 @@ import scipy
 from judge_engine.stats.arrays import Floats, Integers, Mask
 
 # Priors, in standard deviations of the references. Signals share them, so weights start out equal.
-SLOPE, SLOPE_SD = 0.8, 0.35
+SLOPES: tuple[tuple[float, float, float], ...] = ((1.0, 0.8, 0.35),)
+"""A mixture of normals: the weight, mean and standard deviation of each."""
 STYLE, STYLE_LOG_SD = 0.5, 0.6
-ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD = 0.8, 0.15, 0.2
-"""For a signal that is on the scale already. A judge who is unsure stays a little near the middle."""
+ON_SCALE_SLOPES = ((0.8, 0.8, 0.15), (0.2, 0.3, 0.15))
+"""For a signal that is on the scale already. A good judge stays a little near the middle, and one who sees
+less stays nearer, without being useless."""
+ON_SCALE_OFFSET_SD = 0.2
 COMPRESSION, COMPRESSION_SD = 0.3, 0.2
 """The part of that slope which is lost beyond the references' range, where the judge has no anchor."""
 UNRELATED = 0.2
@@ -118,16 +121,18 @@ def _likelihood(
     # The unit is the spread that is not sampling noise, so a signal that is all noise gets little slope.
     reliability = variance / (variance + moments(noise[:references], sets)[0])
     unit = np.sqrt(reliability * variance / theta_variance)[:, None]
-    usual, usual_sd, offset_precision = SLOPE, SLOPE_SD, 0.0
+    slopes, offset_precision = SLOPES, 0.0
     if signal.on_scale:
         centre, unit = scale[0], scale[1][:, None]
-        usual, usual_sd, offset_precision = ON_SCALE_SLOPE, ON_SCALE_SLOPE_SD, ON_SCALE_OFFSET_SD**-2
+        slopes, offset_precision = ON_SCALE_SLOPES, ON_SCALE_OFFSET_SD**-2
+    # Each τ is taken with each part of the slope's prior, along one axis.
+    tau, (share, usual, usual_sd) = np.tile(_TAU, len(slopes)), np.repeat(slopes, len(_TAU), axis=0).T
     z = (value[:references] - centre[:, None]) / unit
-    z_noise = noise[:references] / unit**2 + (usual * theta_se) ** 2
+    z_noise = noise[:references] / unit**2 + (usual[0] * theta_se) ** 2
 
     # Given τ the line is a weighted regression. The intercept's prior is one more point, at the origin.
     # Axes: fold, τ, reference.
-    weight = sets[:, None] / (_TAU[:, None] ** 2 + z_noise[:, None])
+    weight = sets[:, None] / (tau[:, None] ** 2 + z_noise[:, None])
     total = weight.sum(axis=2) + offset_precision
     theta_mean, z_mean, theta_theta, theta_z, z_z = (
         (weight @ term[..., None])[..., 0] / total for term in (theta, z, theta**2, theta * z, z**2)
@@ -138,14 +143,14 @@ def _likelihood(
     sloped = flat + precision * slope**2 - (usual / usual_sd) ** 2 - np.log(precision * usual_sd**2)
     rises = scipy.special.log_ndtr(slope * np.sqrt(precision))
     log_posterior = [
-        np.log(1 - UNRELATED) + _log_style_prior(STYLE) + sloped / 2 + rises,
-        np.log(UNRELATED) + _log_style_prior(np.sqrt(theta_variance)[:, None]) + flat / 2,
+        np.log((1 - UNRELATED) * share) + _log_style_prior(tau, STYLE) + sloped / 2 + rises,
+        np.log(UNRELATED * share) + _log_style_prior(tau, np.sqrt(theta_variance)[:, None]) + flat / 2,
     ]
     related, unrelated = scipy.special.softmax(np.stack(log_posterior), axis=(0, 2))
 
     # Axes: model, τ, θ.
     offset = ((value - centre[fold]) / unit[fold, 0])[:, None] - z_mean[fold]
-    scatter = _TAU**2 + 1 / total[fold] + noise[:, None] / unit[fold] ** 2
+    scatter = tau**2 + 1 / total[fold] + noise[:, None] / unit[fold] ** 2
     gap = _THETA - theta_mean[fold, :, None]
     expected, doubt = slope[fold, :, None] * gap, scatter[..., None] + gap**2 / precision[fold, :, None]
     if signal.on_scale:
@@ -158,8 +163,8 @@ def _likelihood(
     return np.where((seen & usable[fold])[:, None], likelihood, 1), float(usable[-1] * related[-1].sum())
 
 
-def _log_style_prior(typical: float | Floats) -> Floats:
-    return np.asarray(-0.5 * (np.log(_TAU / typical) / STYLE_LOG_SD) ** 2)
+def _log_style_prior(tau: Floats, typical: float | Floats) -> Floats:
+    return np.asarray(-0.5 * (np.log(tau / typical) / STYLE_LOG_SD) ** 2)
 
 
 def _student(residual: Floats, variance: Floats) -> Floats:

@@ -80,3 +80,15 @@ def test_a_model_gains_nothing_by_skipping_hard_items():
     ability, _ = adjusted_logits(correct)
     assert np.nanmean(correct[0]) > 0.75
     assert abs(ability[0] - ability[1:].mean()) < 0.4
+
+
+@pytest.mark.parametrize(("slope", "most"), [(0.0, 1.1), (0.2, 0.75)])
+def test_a_judge_who_sees_little_is_of_some_use_and_one_who_sees_nothing_does_no_harm(slope, most):
+    random, errors, baseline = np.random.default_rng(0), 0.0, 0.0
+    for _ in range(100):
+        known, truth = random.normal(size=12), random.normal(0.8, 1.2, 12)
+        estimates = slope * np.r_[known, truth] + random.normal(0, 0.4, 24)
+        signal = Signal("", estimates, np.full(24, 0.02), on_scale=True)
+        errors += np.sum((calibrate([signal], known, np.zeros(12), 24).mean[12:] - truth) ** 2)
+        baseline += np.sum((known.mean() - truth) ** 2)
+    assert errors / baseline < most
