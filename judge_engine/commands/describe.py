@@ -10,9 +10,9 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.saturation.separation import separation
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.corpus import Corpus, as_read, open_corpus
 from judge_engine.transcripts.masking import mask_credentials
-from judge_engine.transcripts.messages import as_text
 from judge_engine.transcripts.selection import leaves
 
 _VALUES_SHOWN, _VALUE_CHARS = 5, 40

@@ -25,7 +25,8 @@ from judge_engine.judging.texts import Texts, seal
 from judge_engine.runs.schema import FULL, MERGE, PART, Layout
 from judge_engine.transcripts.cuts import cut_to_fit
 from judge_engine.transcripts.division import MIN_TOKENS, Room, divide, task_of
-from judge_engine.transcripts.media import IMAGE, without_marks
+from judge_engine.transcripts.marks import without_marks
+from judge_engine.transcripts.media import IMAGE
 from judge_engine.transcripts.parts import Part, join, size
 from judge_engine.transcripts.records import Image, Transcript
 from judge_engine.transcripts.rendering import marked_parts

@@ -210,8 +210,11 @@ def _misfits(rows: pl.DataFrame) -> Iterable[str]:
 
 
 def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(map(repr, ordered[:3])) + (f" and {len(ordered) - 3:,} more" if len(ordered) > 3 else "")
+    return first_few([*map(repr, sorted(names))])
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
 def _where(row: dict[str, Any], files: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ import polars as pl
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import InputError, JudgeEngineError, suggest
-from judge_engine.transcripts.alignment import align, missing_notes
+from judge_engine.transcripts.alignment import align, first_few, missing_notes
 from judge_engine.transcripts.bodies import decode_body, with_pictures
 from judge_engine.transcripts.discovery import Skipped, find_files
 from judge_engine.transcripts.labels import unused
@@ -96,20 +96,9 @@ class Corpus:
         """The transcripts in these rows, one at a time. Without `images`, their pictures stay on disk."""
         for number, together in groupby(map(self._locations.row, rows), itemgetter(len(_LABELS))):
             with _opened(self._shards[number].stored) as shard:
-                for (
-                    model,
-                    benchmark,
-                    item_id,
-                    attempt,
-                    domain,
-                    correct,
-                    _,
-                    offset,
-                    size,
-                    _,
-                    table,
-                    *_,
-                ) in together:
+                for row in together:
+                    model, benchmark, item_id, attempt, domain, correct, *stored = row
+                    _, offset, size, _, table, *_ = stored
                     shard.seek(offset)
                     body = decode_body(shard.read(size))
                     if table and images:
@@ -332,10 +321,7 @@ def _merged(notes: Iterable[tuple[str, str]]) -> list[str]:
     paths = defaultdict(list)
     for note, path in notes:
         paths[note].append(Path(path).name)
-    return [
-        f"{note} ({', '.join(names[:3])}{f' and {len(names) - 3:,} more' if len(names) > 3 else ''})."
-        for note, names in paths.items()
-    ]
+    return [f"{note} ({first_few(names)})." for note, names in paths.items()]
 
 
 def _printable(text: str) -> str:

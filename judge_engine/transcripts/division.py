@@ -15,7 +15,7 @@ from typing import Self
 from msgspec import structs
 
 from judge_engine.transcripts.cuts import cut_to_fit
-from judge_engine.transcripts.media import MARKS, without_marks
+from judge_engine.transcripts.marks import MARKS, without_marks
 from judge_engine.transcripts.parts import CONTEXT, Part, join
 from judge_engine.transcripts.tokens import estimate_tokens
 

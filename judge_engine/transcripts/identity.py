@@ -44,11 +44,8 @@ _ASIDE_BEFORE = re.compile(
 _CLAUSE_END = re.compile(rb"[*\"]{0,2}(?:[,.!:;\n]|\Z| (?:and|from|by)\b)")
 _SURNAME = re.compile(rb" (?!I\b|AI\b)[A-Z]")
 _HERE = re.compile(rb" (?:here|speaking)[,.!:]")
-_GIVEN_NAMES = (
-    b"Claude",
-    b"Grok",
-    b"Kimi",
-)  # Anyone else of this name comes with a surname, or from the task.
+# Anyone else of these names comes with a surname, or from the task.
+_GIVEN_NAMES = (b"Claude", b"Grok", b"Kimi")
 _VARIABLE = re.compile(rb"(?<=[a-z])_?\d\Z")  # llama_2 may be a variable in a task about llamas.
 _FORENAME = re.compile(rb"[a-z]-\Z")
 

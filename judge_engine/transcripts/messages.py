@@ -22,6 +22,7 @@ from judge_engine.transcripts.blocks import (
     Piece,
     Result,
     Thought,
+    as_text,
     block_text,
     calls_in,
     error_text,
@@ -32,8 +33,6 @@ from judge_engine.transcripts.blocks import (
     pieces,
     thought_text,
 )
-from judge_engine.transcripts.blocks import as_text as as_text
-from judge_engine.transcripts.blocks import content_text as content_text
 from judge_engine.transcripts.conversation import Conversation
 from judge_engine.transcripts.media import inline_image
 from judge_engine.transcripts.reasoning import has_markup, open_reasoning, separate

@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from judge_engine.transcripts.cuts import cut_to_fit
+from judge_engine.transcripts.marks import mark_images
 from judge_engine.transcripts.masking import mask, mask_credentials, mask_greeting
-from judge_engine.transcripts.media import mark_images
 from judge_engine.transcripts.parts import LABELS, SUB_AGENT_LABEL, Part, join, opening_length, size, split
 from judge_engine.transcripts.records import Image, Transcript
 from judge_engine.transcripts.tokens import is_within

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from judge_engine.errors import InputError
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.decoding import value_at
-from judge_engine.transcripts.messages import as_text
 
 METADATA = "metadata."
 

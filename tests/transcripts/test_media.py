@@ -8,7 +8,7 @@ from logs import chat, native, read, write
 
 import judge_engine
 from judge_engine import corpus_from
-from judge_engine.transcripts.media import without_marks
+from judge_engine.transcripts.marks import without_marks
 from judge_engine.transcripts.parts import join
 from judge_engine.transcripts.rendering import marked_parts
 from judge_engine.transcripts.views import View

@@ -7,7 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import SUB_AGENT, Turn, as_prompt, as_text, read_messages
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import SUB_AGENT, Turn, as_prompt, read_messages
 from judge_engine.transcripts.readers.entry import (
     Entry,
     as_score,

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.io.delimited import MISSING
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.masking import mask_credentials
-from judge_engine.transcripts.messages import as_text
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source
 

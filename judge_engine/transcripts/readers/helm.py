@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import as_prompt, as_text, read_messages, reply
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import as_prompt, read_messages, reply
 from judge_engine.transcripts.readers.entry import (
     Entry,
     as_score,

@@ -25,19 +25,9 @@ _BY_GROUP = {
 }
 # Only a scenario that is graded by one of these computes it.
 _OWN = (
-    *(
-        "chain_of_thought_correctness",
-        "math_equiv_chain_of_thought",
-        "math_equiv",
-        "final_number_exact_match",
-    ),
-    *(
-        "ifeval_strict_accuracy",
-        "omni_math_accuracy",
-        "wildbench_score_rescaled",
-        "safety_score",
-        "air_score",
-    ),
+    *("chain_of_thought_correctness", "math_equiv_chain_of_thought", "math_equiv"),
+    *("final_number_exact_match", "ifeval_strict_accuracy", "omni_math_accuracy"),
+    *("wildbench_score_rescaled", "safety_score", "air_score"),
     *("f1_set_match", "test_avg", "pass", "program_accuracy", "execution_accuracy", "float_equiv"),
     *("squad_f1_score", "ruler_string_match_part", "cleva_math_result_match", "cleva_top1_accuracy"),
     *("calculation_accuracy", "annotation_financebench_label_correct_answer", "medec_error_flag_accuracy"),

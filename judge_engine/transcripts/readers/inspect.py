@@ -10,14 +10,9 @@ from typing import Any
 from judge_engine.config.reading import ReadSettings
 from judge_engine.io.compression import check_expansion, zipfile
 from judge_engine.io.objects import Location
+from judge_engine.transcripts.blocks import as_text, content_text
 from judge_engine.transcripts.decoding import MAX_RECORD_BYTES, check_record_size, decode
-from judge_engine.transcripts.messages import (
-    as_prompt,
-    as_text,
-    content_text,
-    read_messages,
-    with_hidden_reasoning,
-)
+from judge_engine.transcripts.messages import as_prompt, read_messages, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import (
     Entry,
     as_score,

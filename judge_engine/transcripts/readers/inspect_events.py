@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from judge_engine.transcripts.messages import SUB_AGENT, content_text
-
-Turn = dict[str, Any]
+from judge_engine.transcripts.blocks import content_text
+from judge_engine.transcripts.messages import SUB_AGENT, Turn
 
 
 class _Scope(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import Turn, as_text
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import Turn
 from judge_engine.transcripts.readers.entry import Entry, as_score, choose_scorer
 from judge_engine.transcripts.readers.payloads import is_conversation, parsed
 from judge_engine.transcripts.readers.spans import NO_MESSAGES, Kind, Span, entry_of

@@ -8,8 +8,9 @@ from itertools import takewhile
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import as_prompt, as_text, completion, read_messages, reply
+from judge_engine.transcripts.messages import as_prompt, completion, read_messages, reply
 from judge_engine.transcripts.readers.entry import (
     Entry,
     as_score,
@@ -31,8 +32,7 @@ _TEMPLATE = re.compile(
 
 
 def recognise(source: Source, settings: ReadSettings) -> bool:
-    first = source.first[0] if isinstance(source.first, list) and source.first else source.first
-    return isinstance(first, dict) and {"doc_id", "arguments", "resps"} <= first.keys()
+    return {"doc_id", "arguments", "resps"} <= source.row.keys()
 
 
 def read(source: Source, settings: ReadSettings) -> Iterator[Entry]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import as_text, read_messages, with_hidden_reasoning
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import read_messages, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import Entry, generation_settings, run_setup
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.records import Transcript

@@ -5,7 +5,8 @@ from typing import Any
 
 from judge_engine.config.reading import ReadSettings
 from judge_engine.io.objects import Location
-from judge_engine.transcripts.messages import Turn, as_text, read_messages
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import Turn, read_messages
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import NotALogError, Source

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from judge_engine.config.reading import ReadSettings
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import Turn, as_text, read_messages
+from judge_engine.transcripts.messages import Turn, read_messages
 from judge_engine.transcripts.readers.entry import Entry, is_error
 from judge_engine.transcripts.records import Transcript
 from judge_engine.transcripts.source import Source

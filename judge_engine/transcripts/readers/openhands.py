@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import SUB_AGENT, Turn, as_text, read_messages, with_hidden_reasoning
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import SUB_AGENT, Turn, read_messages, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.records import Transcript
@@ -36,13 +37,9 @@ def _is_event(value: Any) -> bool:
     match value:
         case {"kind": str(kind), "source": _}:
             return kind.endswith("Event")
-        case {"action": str(), "args": dict(), "source": _} | {
-            "observation": str(),
-            "extras": _,
-            "source": _,
-        }:
+        case {"action": str(), "args": dict(), "source": _} | {"action": "message", "wait_for_response": _}:
             return True
-        case {"action": "message", "wait_for_response": _}:
+        case {"observation": str(), "extras": _, "source": _}:
             return True
     return False
 
@@ -178,10 +175,8 @@ def _sdk_turns(events: Iterable[Event]) -> Iterator[Turn]:
         answer = {"role": "tool", "tool_call_id": event.get("tool_call_id")}
         match event:
             case {"system_prompt": prompt}:
-                yield {
-                    "role": "system",
-                    "content": list(filter(None, [prompt, event.get("dynamic_context")])),
-                }
+                content = list(filter(None, [prompt, event.get("dynamic_context")]))
+                yield {"role": "system", "content": content}
             case {"llm_message": message}:
                 content = _sdk_blocks([*message["content"], *extended])
                 yield {"role": message["role"], "content": content, **_sdk_reasoning(message)}
@@ -198,19 +193,11 @@ def _sdk_turns(events: Iterable[Event]) -> Iterator[Turn]:
                 yield answer | {"error": error}
             case {"kind": "Condensation" | "CondensationSummaryEvent", "summary": str(summary)}:
                 yield {"role": "user", "content": summary}
-            case {
-                "kind": "ACPToolCallEvent",
-                "status": "completed" | "failed",
-            }:  # Another agent's, run by this one.
-                yield {
-                    "role": "assistant",
-                    "tool_calls": [{"name": event["title"], "input": event.get("raw_input")}],
-                }
-                yield {
-                    "role": "tool",
-                    "content": as_text(event.get("raw_output")),
-                    "is_error": event.get("is_error"),
-                }
+            case {"kind": "ACPToolCallEvent", "status": "completed" | "failed"}:  # An agent that it ran.
+                call = {"name": event["title"], "input": event.get("raw_input")}
+                output = as_text(event.get("raw_output"))
+                yield {"role": "assistant", "tool_calls": [call]}
+                yield {"role": "tool", "content": output, "is_error": event.get("is_error")}
 
 
 def _sdk_blocks(blocks: list[Any]) -> list[Any]:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.blocks import first
-from judge_engine.transcripts.messages import Turn, as_text
+from judge_engine.transcripts.blocks import as_text, first
+from judge_engine.transcripts.messages import Turn
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.payloads import parsed, received, sent
 from judge_engine.transcripts.readers.spans import NO_MESSAGES, Kind, Span, entry_of

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import Turn, as_text, is_message
+from judge_engine.transcripts.messages import Turn, is_message
 from judge_engine.transcripts.readers.responses import replies
 
-_INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
+INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
 _PROMPTS = ("messages", "input", "contents", "prompt")
 
 
@@ -41,7 +42,7 @@ def sent(payload: Any) -> list[Turn]:
 def instructions(request: Turn) -> list[Turn]:
     config = request.get("config")
     fields = request | (config if isinstance(config, dict) else {})
-    return [{"role": "system", "content": parsed(fields[key])} for key in _INSTRUCTIONS if fields.get(key)]
+    return [{"role": "system", "content": parsed(fields[key])} for key in INSTRUCTIONS if fields.get(key)]
 
 
 def received(payload: Any) -> list[Turn]:

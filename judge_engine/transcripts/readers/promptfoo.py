@@ -7,7 +7,8 @@ from hashlib import sha256
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
-from judge_engine.transcripts.messages import Turn, as_text, read_messages, with_hidden_reasoning
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import Turn, read_messages, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import Entry
 from judge_engine.transcripts.readers.payloads import is_conversation, parsed, received, sent
 from judge_engine.transcripts.records import Transcript

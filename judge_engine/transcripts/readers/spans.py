@@ -14,7 +14,8 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from judge_engine.transcripts.messages import Turn, as_text, read_messages
+from judge_engine.transcripts.blocks import as_text
+from judge_engine.transcripts.messages import Turn, read_messages
 from judge_engine.transcripts.readers.entry import Entry, generation_settings
 from judge_engine.transcripts.readers.payloads import instructions, is_conversation, parsed, received, sent
 from judge_engine.transcripts.records import Message, Transcript
@@ -224,9 +225,7 @@ def _gist(message: Message) -> object:
 
 
 def _request(span: Span) -> list[Turn]:
-    if isinstance(span.input, str) and _SPEAKER.match(
-        span.input
-    ):  # OpenLIT joins the messages into one text.
+    if isinstance(span.input, str) and _SPEAKER.match(span.input):  # OpenLIT joins them into one text.
         _, *parts = _SPEAKER.split(span.input)
         pairs = zip(parts[::2], parts[1::2], strict=True)
         return [{"role": role, "content": text.strip()} for role, text in pairs if text.strip() != "None"]

@@ -6,8 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from judge_engine.config.reading import ReadSettings
+from judge_engine.transcripts.blocks import as_text
 from judge_engine.transcripts.decoding import decode
-from judge_engine.transcripts.messages import as_text, read_messages, reply
+from judge_engine.transcripts.messages import read_messages, reply
 from judge_engine.transcripts.readers.entry import Entry, generation_settings, run_setup
 from judge_engine.transcripts.records import Message, ToolCall, Transcript
 from judge_engine.transcripts.source import Source

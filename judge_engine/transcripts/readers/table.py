@@ -14,18 +14,12 @@ from typing import Any
 from judge_engine.config.reading import ReadSettings
 from judge_engine.errors import suggest
 from judge_engine.io.delimited import column_key
+from judge_engine.transcripts.blocks import as_text, content_text
 from judge_engine.transcripts.decoding import decode, value_at
-from judge_engine.transcripts.messages import (
-    as_text,
-    completion,
-    content_text,
-    read_messages,
-    reply,
-    with_hidden_reasoning,
-)
+from judge_engine.transcripts.messages import completion, read_messages, reply, with_hidden_reasoning
 from judge_engine.transcripts.readers.entry import Entry, as_score, generation_settings, is_error, is_missing
 from judge_engine.transcripts.readers.fine_tuning import plain_rows
-from judge_engine.transcripts.readers.payloads import is_conversation
+from judge_engine.transcripts.readers.payloads import INSTRUCTIONS, is_conversation
 from judge_engine.transcripts.readers.responses import bills_reasoning, replies
 from judge_engine.transcripts.readers.rows import NO_TRANSCRIPTS, has_rows, read_rows
 from judge_engine.transcripts.records import Message, Transcript
@@ -49,14 +43,7 @@ USUAL_NAMES = {
     "target": ("target",),
 }
 _REQUEST_FIELDS = {"system", "instructions", "tools", "metadata", "choices", "request", "body"}
-_SYSTEM = (
-    "system",
-    "instructions",
-    "system_prompt",
-    "system_message",
-    "systemInstruction",
-    "system_instruction",
-)
+_SYSTEM = (*INSTRUCTIONS, "system_prompt", "system_message")
 _FAILED = "$ERROR$"
 """What FastChat and Arena-Hard write in place of a reply."""
 
