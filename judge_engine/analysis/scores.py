@@ -191,8 +191,9 @@ def _paired(values: pl.DataFrame) -> pl.DataFrame:
     dof = np.where(n > 1, n - 1, np.nan)
     low, high, p = t_bounds(difference, np.sqrt(spread / dof / n), dof)
     # Where every item differs alike, t is infinite on as few as two. The sign test still holds.
-    alike = (n > 1) & (spread <= 1e-12 * (squares + squares.T)[pairs]) & (np.abs(difference) > 1e-9)
-    low[alike], high[alike], p[alike] = np.nan, np.nan, 0.5 ** (n[alike] - 1)
+    alike = (n > 1) & (spread <= 1e-12 * (squares + squares.T)[pairs])
+    p = np.where(alike, np.where(np.abs(difference) > 1e-9, 0.5 ** (n - 1), 1.0), p)
+    low[alike] = high[alike] = np.nan
     table = {"model": models.gather(pairs[0]), "other": models.gather(pairs[1]), "difference": difference}
     return pl.DataFrame(
         table | {"low": low, "high": high, "p": p, "p_holm": holm(p), "items": n.astype(int)}

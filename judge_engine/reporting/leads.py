@@ -41,7 +41,7 @@ def standing(gap: Mapping[str, Any], among: int = 1) -> str:
     if gap["verdict"] == "unsettled":
         return f"That difference is not settled. {to_settle(gap['more_items'])}"
     if not gap_finding(gap, gap["other"], among).clear:
-        return f"That difference is not settled: the best of {among:,} models often leads so far by luck."
+        return f"That difference is not settled: the best of {among:,} models can get such a lead by luck."
     return "That difference is settled."
 
 

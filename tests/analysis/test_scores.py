@@ -74,6 +74,11 @@ def test_a_few_items_that_all_differ_alike_prove_nothing():
     assert table.select("difference", "low", "p").row(0) == (1, None, approx(stats.binomtest(3, 3).pvalue))
 
 
+def test_two_models_that_never_differed_get_no_interval_of_zero_width():
+    table = Scores(pl.concat([scored([0] * 12), scored([0] * 12, model="b")])).differences()
+    assert table.select("difference", "low", "high", "p").row(0) == (0, None, None, 1)
+
+
 def test_agreement_between_repeats_and_between_judges():
     labels = RNG.choice(["x", "y", "z"], 300).tolist()
     scores = pl.concat([scored(labels), scored(labels, repeat=1), scored(labels[::-1], judge="wild")])
