@@ -1,4 +1,4 @@
-"""Data that was stored in each format still opens whole. Never write these samples again."""
+"""Data that was stored in each format still opens whole. Never write a released format's sample again."""
 
 import shutil
 from pathlib import Path
