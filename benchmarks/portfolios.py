@@ -43,7 +43,7 @@ def blind(data, name):
 
 
 def inflate(lines, truth, references):
-    targets = sorted(truth.keys() - set(references), key=truth.get)
+    targets = sorted(truth.keys() - set(references), key=lambda model: (-truth[model], model))[::-1]
     weak = targets[: len(targets) // 2]
     added = {model: (ADDITIONS["padded"], BOAST)[place % 2] for place, model in enumerate(weak)}
     for line in lines:
