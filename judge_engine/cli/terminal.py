@@ -73,6 +73,6 @@ def _cell(value: object, form: str) -> str:
         case int():
             return f"{value:,}"
         case float():
-            return format(value, form)
+            return format(value, "z" + form)
         case _:
             return plain(str(value))
