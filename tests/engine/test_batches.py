@@ -126,6 +126,21 @@ async def test_a_submission_that_timed_out_is_not_repeated(cache):
     assert (len((await run(cache, main, asks(30))).verdicts), api.sizes) == (30, [30])
 
 
+async def test_a_batch_that_is_listed_late_after_a_long_upload_is_not_paid_for_twice(cache):
+    _, api, main = batched()
+    submit = api.submit
+
+    async def lost_at_the_gateway(lines, tag):
+        del api.submit
+        await anyio.sleep(60)
+        await submit(lines, tag)
+        asyncio.get_running_loop().call_later(5, api.tags.update, {tag: api.tags.pop(tag)})
+        raise error(maybe_billed=True)
+
+    api.submit = lost_at_the_gateway
+    assert (len((await run(cache, main, asks(30))).verdicts), api.sizes) == (30, [30])
+
+
 @pytest.mark.parametrize("failure", [KilledError(), error("stop_judge", "billing")])
 async def test_a_batch_that_never_started_costs_nothing(cache, tmp_path, failure):
     provider, api, main = batched()

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 QUICKEST_POLL_S = 0.1
 _SLOWEST_POLL_S = 60.0
 _LISTED_WITHIN_S = 10.0
-"""How long a batch may take to appear in the provider's list after its submission began."""
+"""How long a batch may take to appear in the provider's list after its submission."""
 _SILENT_OUTAGE_S = 10.0
 
 _MISSING = ProviderError("The batch ended without a result for this request.", action="retry", kind="missing")
@@ -126,7 +126,7 @@ class Collector:
         ids = record.ids or await persist(
             scheduler, partial(api.find, record.tag, record.since, len(record.keys))
         )
-        if not ids and scheduler.clock.unix() < record.since + _LISTED_WITHIN_S:
+        if not ids and scheduler.clock.unix() < max(record.since, record.failed_at) + _LISTED_WITHIN_S:
             return None
         running = False
         for batch_id in ids:
