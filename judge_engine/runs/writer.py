@@ -18,6 +18,8 @@ from judge_engine.runs.schema import Manifest, Summary
 
 _PARQUET_ONLY = ("fits", "attempts")
 _SCRATCH, _COMMITTED, _PLACING = ".scratch", ".committed", ".placing"
+_FORMER_SCRATCH = ".parts"
+"""What a killed run of release 0.1.0 left. The cache has its replies."""
 
 
 @contextmanager
@@ -35,7 +37,8 @@ def claimed(folder: Path, manifest: Manifest) -> Iterator[Path]:
             if not (folder / schema.SUMMARY).exists():
                 unfinished = Note("The run has not finished.", "unfinished")
                 write_json(folder / schema.SUMMARY, Summary().saying(reasons=[unfinished]))
-            shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
+            for name in (_SCRATCH, _FORMER_SCRATCH):
+                shutil.rmtree(folder / name, ignore_errors=True)
             (folder / _SCRATCH).mkdir()
             try:
                 yield folder / _SCRATCH

@@ -30,6 +30,13 @@ def test_a_pilot_leaves_a_partial_run_alone(lab):
     assert results(lab / "out") == before
 
 
+def test_a_run_clears_away_what_a_killed_run_of_the_first_release_left(lab):
+    (left := lab / "out/.parts").mkdir(parents=True)
+    (left / "0.parquet").touch()
+    judge_engine.run(lab.data(*all_solved(items=1)).study(run=PAIRS), lab / "out")
+    assert not left.exists()
+
+
 def test_a_larger_run_replaces_a_complete_one_only_once_it_is_complete_too(lab):
     lab.data(*all_solved(5, 5, items=10))
     small = judge_engine.run(lab.study(PRICED, task={"items": 2}, run=PAIRS), lab / "out").summary
