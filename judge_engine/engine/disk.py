@@ -26,6 +26,9 @@ _LOCKED_S, _LOCKED_AT_OPENING_S = 3, 60
 _SETTINGS = diskcache.DEFAULT_SETTINGS | {
     "eviction_policy": "none",
     "cull_limit": 0,
+    # The system caches the file anyway. diskcache would hold 96 MB of it in this process too.
+    "sqlite_mmap_size": 0,
+    "sqlite_cache_size": 2048,
     "sqlite_user_version": FORMAT,
     "sqlite_wal_autocheckpoint": 8192,
 }

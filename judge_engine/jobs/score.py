@@ -149,8 +149,9 @@ def _slices(corpus: Corpus, by: tuple[str, ...]) -> pl.DataFrame:
 def _how_read(asked: Round, unsent_images: Counter[str]) -> Iterator[Note]:
     divided: dict[str, list[int]] = {}
     for request in asked.requests:
-        if request.part == 1 and request.parts and request.condition.variant == FULL and not request.repeat:
-            divided.setdefault(request.condition.judge.name, []).append(request.parts)
+        own = request.excerpt
+        if own.part == 1 and own.parts and request.condition.variant == FULL and not request.repeat:
+            divided.setdefault(request.condition.judge.name, []).append(own.parts)
     for judge, parts in divided.items():
         yield Note(
             f"Judge {judge!r} reads what is too long for it in parts, and then decides from its notes: "

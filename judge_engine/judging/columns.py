@@ -15,7 +15,8 @@ from judge_engine.runs.schema import JUDGMENT_SCHEMA, VERDICT_SCHEMA
 _OF_REQUEST = {
     **{name: f"condition.{name}" for name in ("domain", "period", "variant", "kind")},
     "judge": "condition.judge.name",
-    **{name: name for name in ("group", "repeat", "layout", "part", "parts")},
+    **{name: name for name in ("group", "repeat")},
+    **{name: f"excerpt.{name}" for name in ("layout", "part", "parts")},
     "frame": "frame.text.id",
 }
 _OF_SHOWN = {

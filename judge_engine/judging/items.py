@@ -122,9 +122,8 @@ class ItemRenderer:
                 transcript, task = self.transcripts[model], self._statement(model if alone else self._lead)
                 made = render(transcript, view, max_tokens=max_tokens, whole=whole, shown_task=task)
                 text = self._texts.add(made.text, sealed_as="transcript")
-                known[key] = Shown(
-                    intern(model), transcript.attempt, text, made.content_chars, made.cut_chars
-                )
+                chars = self._texts.interned(made.content_chars)
+                known[key] = Shown(intern(model), transcript.attempt, text, chars, made.cut_chars)
             shown.append(known[key])
         return tuple(shown)
 

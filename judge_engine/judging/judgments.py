@@ -1,5 +1,7 @@
 """The judgments so far, written in parts as they arrive, so that replies do not pile up in memory."""
 
+import gc
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -87,7 +89,10 @@ class Judgments:
 
     def save(self, folder: Path, *earlier_texts: pl.LazyFrame) -> None:
         """Write the judgments, and each of their texts once, in row groups of a few megabytes."""
-        self.scan().sink_parquet(folder / JUDGMENTS, compression_level=1, row_group_size=4 * _PART_ROWS)
+        judgments = self.scan()
+        self._requests = self.unreached  # What follows needs the memory of the others.
+        _give_memory_back()
+        judgments.sink_parquet(folder / JUDGMENTS, compression_level=1, row_group_size=4 * _PART_ROWS)
         known = {each for table in earlier_texts for each in table.select("id").collect()["id"]}
 
         def batches(*_: object) -> Iterator[pl.DataFrame]:
@@ -98,7 +103,6 @@ class Judgments:
         table.sink_parquet(folder / TEXTS, compression="lz4", statistics=False, row_group_size=rows)
         self.texts.save_images(folder / IMAGES)
         self.saved_texts = pl.scan_parquet(folder / TEXTS, glob=False)
-        self.texts, self._requests = Texts(), self.unreached  # The analysis that follows needs the memory.
 
     def _place(self, request: JudgeRequest) -> int:
         return request.number - self._numbered_before - 1
@@ -143,6 +147,15 @@ class Rehearsal(Judgments):
                 for call, stored in self._engine.stored(judge, calls):
                     if outcome := stored or _typical(call):
                         self.add(call, outcome)
+
+
+def _give_memory_back() -> None:
+    """Python keeps each megabyte that holds any object, and its own caches leave one in nearly all."""
+    gc.collect()
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
 
 
 def _typical(call: Call) -> Outcome | None:

@@ -20,7 +20,7 @@ from judge_engine.judging import pictures
 from judge_engine.judging.designs import Group
 from judge_engine.judging.items import SEAL_TOKENS, Framer, ItemRenderer, Presentation, no_room
 from judge_engine.judging.prompts import DECISION, Step
-from judge_engine.judging.requests import Attached, Condition, JudgeRequest, Shown, StoredFrame
+from judge_engine.judging.requests import Attached, Condition, Excerpt, JudgeRequest, Shown, StoredFrame
 from judge_engine.judging.texts import Texts, seal
 from judge_engine.runs.schema import FULL, MERGE, PART, Layout
 from judge_engine.transcripts.cuts import cut_to_fit
@@ -99,7 +99,7 @@ class PartRenderer(ItemRenderer):
 
         if len(batches) == 1:
             request = ask(how.condition, Step(DECISION, 1, parts, parts), *batches[0])
-            return [(findings, structs.replace(request, parts=parts))]
+            return [(findings, _as_part(request, None, parts))]
         merging = _step(how.condition, MERGE)
         asked: list[tuple[Sequence[Finding], JudgeRequest | None]] = []
         for shown, cut in batches:
@@ -107,9 +107,7 @@ class PartRenderer(ItemRenderer):
                 asked.append(([each for each in findings if each.first == shown[0].first], None))
                 continue
             step = Step(MERGE, shown[0].first, shown[-1].last, parts)
-            asked.append(
-                (shown, structs.replace(ask(merging, step, shown, cut), part=step.first, parts=parts))
-            )
+            asked.append((shown, _as_part(ask(merging, step, shown, cut), step.first, parts)))
         return asked
 
     def _read(self, how: Presentation, model: str) -> list[JudgeRequest]:
@@ -129,7 +127,7 @@ class PartRenderer(ItemRenderer):
         for number, excerpt in enumerate(excerpts, 1):
             frame = self._step_frame(how, model, Step(PART, number, number, len(excerpts)))
             request = self._request(how, reading, frame, model, excerpt, images, room)
-            asked.append(structs.replace(request, part=number, parts=len(excerpts)))
+            asked.append(_as_part(request, number, len(excerpts)))
         return asked
 
     def _blocks(self, how: Presentation, model: str) -> tuple[list[Part], list[Image]]:
@@ -173,18 +171,22 @@ class PartRenderer(ItemRenderer):
     ) -> JudgeRequest:
         words, marked = without_marks(join(blocks), len(images))
         text = self._texts.add((words + notes).lstrip("\n"), sealed_as="transcript")
-        shown = Shown(
-            intern(model), self.transcripts[model].attempt, text, size(blocks) + len(notes), cut_chars
-        )
+        chars = self._texts.interned(size(blocks) + len(notes))
+        shown = Shown(intern(model), self.transcripts[model].attempt, text, chars, cut_chars)
         attached = tuple(
             Attached(_OPENING_TAG + at + len(IMAGE), self._texts.add_image(images[n]), room.pictures[n][0])
             for at, n in marked
         )
-        request = JudgeRequest(condition, self.item, frame, (shown,), images=attached)
+        request = JudgeRequest(condition, self.item, frame, (shown,))
         if attached or how.prompt.evidence:
             layout = Layout(_turns(blocks, len(images)), [(each.at, each.picture.name) for each in attached])
-            request.layout = self._texts.add(msgspec.json.encode(layout).decode()).id
+            stored = self._texts.add(msgspec.json.encode(layout).decode())
+            request.excerpt = Excerpt(layout=stored.id, images=attached)
         return request
+
+
+def _as_part(request: JudgeRequest, part: int | None, parts: int) -> JudgeRequest:
+    return structs.replace(request, excerpt=structs.replace(request.excerpt, part=part, parts=parts))
 
 
 def _turns(blocks: Sequence[Part], images: int) -> list[tuple[int, int]]:

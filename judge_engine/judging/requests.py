@@ -65,6 +65,20 @@ class Attached(Struct, frozen=True, gc=False):
     tokens: int
 
 
+class Excerpt(Struct, frozen=True, gc=False):
+    """Which part of a transcript is shown, and what stands where in it. Most requests share `WHOLE`."""
+
+    part: int | None = None
+    parts: int | None = None
+    """Into how many parts the transcript was divided, if it was."""
+    layout: int | None = None
+    """The id of a `Layout` among the texts."""
+    images: tuple[Attached, ...] = ()
+
+
+WHOLE = Excerpt()
+
+
 class StoredFrame(Struct, frozen=True, gc=False):
     """The prompt around a request's texts, and what is needed of it without reading it back."""
 
@@ -98,19 +112,14 @@ class JudgeRequest(Struct, gc=False, eq=False):
     repeat: int = 0
     number: int = 0
     """Its place among its judge's requests, given when its round starts."""
-    layout: int | None = None
-    """The id of a `Layout` among the texts."""
-    part: int | None = None
-    parts: int | None = None
-    """Into how many parts the transcript was divided, if it was."""
-    images: tuple[Attached, ...] = ()
+    excerpt: Excerpt = WHOLE
 
     @property
     def digest(self) -> bytes:
         digest = self.frame.text.digest
         for shown in self.shown:
             digest += shown.text.digest
-        for image in self.images:
+        for image in self.excerpt.images:
             digest += b"%d %b " % (image.at, image.picture.name.encode())
         return b"%b%d" % (digest, self.repeat)
 
@@ -119,7 +128,7 @@ class JudgeRequest(Struct, gc=False, eq=False):
         size = self.frame.size
         for shown in self.shown:
             size += shown.text.size
-        for image in self.images:
+        for image in self.excerpt.images:
             size += _BYTES_A_TOKEN * image.tokens
         return size
 
@@ -128,7 +137,7 @@ class JudgeRequest(Struct, gc=False, eq=False):
         tokens = self.frame.tokens
         for shown in self.shown:
             tokens += shown.text.tokens
-        for image in self.images:
+        for image in self.excerpt.images:
             tokens += image.tokens
         return tokens
 
@@ -149,8 +158,8 @@ class JudgeRequest(Struct, gc=False, eq=False):
         frame = _decode_frame(texts.read(self.frame.text))
         text, start = frame.around([texts.read(shown.text) for shown in self.shown]), len(frame.stretches[0])
         images = [
-            (start + each.at, Image(each.picture.media_type, texts.read_bytes(each.picture)))
-            for each in self.images
+            (start + each.at, Image(each.picture.media_type, texts.read_image(each.picture)))
+            for each in self.excerpt.images
         ]
         return Request(text, schema=frame.schema, images=tuple(images))
 

@@ -21,11 +21,11 @@ _NAME_CHARS = 60
 
 def write_pages(run: Run) -> Path:
     """Build the report and the judgment browser from the folder alone, and return the report's path."""
+    write_browser(run)  # First, since the charts' scripts may take 100 MB that is never given back.
     report, path = outline(run), run.path / REPORT
     write_page(
         path, "report.html", title=report.title, styles=["report.css"], report=report, job=run.manifest.job
     )
-    write_browser(run)
     return path
 
 

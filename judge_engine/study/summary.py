@@ -101,7 +101,9 @@ def _too_often_failed(judgments: pl.LazyFrame, most: float) -> Iterator[tuple[st
 def _planned(judgments: pl.LazyFrame, unreached: Iterable[JudgeRequest]) -> int:
     """A transcript that is read in parts counts once, by its first."""
     counted = pl.col("parts").is_null() | ((pl.col("kind") == PART) & (pl.col("part") == 1))
-    waiting = sum(not each.parts or (each.condition.kind, each.part) == (PART, 1) for each in unreached)
+    waiting = sum(
+        not each.excerpt.parts or (each.condition.kind, each.excerpt.part) == (PART, 1) for each in unreached
+    )
     return count(judgments.filter(counted)) + waiting
 
 

@@ -27,8 +27,8 @@ def since_then(job: Job, first: Round) -> str:
     """Why release 0.1.0 may have sent other requests for the same study."""
     changes = {
         "attempts with an error or no output are left out": job.inputs.corpus.index["missing"].count(),
-        "long transcripts are read whole, in parts": any(each.parts for each in first.requests),
-        "embedded images are sent": any(each.images for each in first.requests),
+        "long transcripts are read whole, in parts": any(each.excerpt.parts for each in first.requests),
+        "embedded images are sent": any(each.excerpt.images for each in first.requests),
     }
     found = " and ".join(change for change, applies in changes.items() if applies)
     return f"Since release 0.1.0, {found or 'some logs and replies are read otherwise'} (see CHANGELOG.md)."

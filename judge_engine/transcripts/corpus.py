@@ -288,7 +288,8 @@ def corpus_from(transcripts: Iterable[Transcript | dict[str, Any]]) -> Corpus:
 
 def _corpus(rows: pl.DataFrame, notes: list[str], shards: Sequence[_Shard], **more: Any) -> Corpus:
     index = rows.select(pl.int_range(pl.len()).alias("row"), *_INDEX, "missing")
-    locations = rows.select(*_LABELS, *_STORED, "body_hash", "sample_id", "epoch")
+    stored = (rows[name].shrink_dtype() for name in _STORED)
+    locations = rows.select(*_LABELS, *stored, "body_hash", "sample_id", "epoch")
     return Corpus(index, notes, locations, shards, **more)
 
 
