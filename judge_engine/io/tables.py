@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -38,6 +39,8 @@ class Column:
     """Whether a required column may have empty cells."""
     aliases: tuple[str, ...] = ()
     """Other names for it, in order of preference."""
+    decisive: bool = False
+    """Whether an optional column decides so much that a misspelling of it is refused, and not ignored."""
 
 
 def read_table(source: Source, columns: Mapping[str, Column]) -> pl.DataFrame:
@@ -205,6 +208,13 @@ def _match(header: Sequence[str], columns: Mapping[str, Column], source: Source)
                 f"{place(source)} has no column {name!r}; its header holds {', '.join(header)[:300]}. "
                 f"Add or rename columns so that it has {needed}."
             )
+        elif column.decisive:
+            others = [key for key in keys if column_key(name) not in key]
+            for near in get_close_matches(column_key(name), others, n=1, cutoff=0.8):
+                raise InputError(
+                    f"{place(source)} has a column {header[keys.index(near)]!r}. Did you mean {name!r}? "
+                    "Rename or remove it."
+                )
     return found
 
 

@@ -10,7 +10,7 @@ from judge_engine.io.tables import Column, place, read_table
 COLUMNS = {
     "model": Column("text"),
     "release_date": Column("date", required=False, nullable=True),
-    "capability": Column("number", required=False, nullable=True),
+    "capability": Column("number", required=False, nullable=True, decisive=True),
     "capability_se": Column("number", required=False, nullable=True),
     "domain": Column("text", required=False, nullable=True),
     "reasoning": Column("flag", required=False, nullable=True),

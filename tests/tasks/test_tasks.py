@@ -272,3 +272,9 @@ def test_real_tasks_match_an_independent_fit(shared, corpus, period):
     assert set(made.easy) == set(
         pl.read_csv(shared / "judged" / f"{corpus}-easy.csv", infer_schema=False).rows()
     )
+
+
+def test_a_misspelt_capability_is_refused_and_a_column_that_only_mentions_it_is_not():
+    with pytest.raises(InputError, match=r"'Capabilty'\. Did you mean 'capability'"):
+        read_models(pl.DataFrame({"model": ["a"], "Capabilty": [1.0]}))
+    assert read_models(pl.DataFrame({"model": ["a"], "capability_old": [1.0]}))["capability"][0] is None
