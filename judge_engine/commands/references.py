@@ -26,6 +26,8 @@ def fill_models(
         if name not in models:
             raise InputError(f"The target {name!r} is in no log. {suggest(name, models)}")
     listed, notes = read_capabilities(source)
+    # A spreadsheet would round longer numbers, and a run could then no longer be extended.
+    listed = listed.with_columns(pl.col("capability", "capability_se").round_sig_figs(8))
     matches = match_names(models, dict(listed.select("model", "release_date").rows()))
     rows = pl.DataFrame(
         {
