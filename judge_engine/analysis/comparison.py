@@ -1,6 +1,6 @@
 """A new model against an old one in a finished run, and the gate that a regression fails."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -106,6 +106,9 @@ def compare_models(
             f"read lists, or whole portfolios on {ITEMS_FOR_FOLDS} items or more."
         )
 
+    if _is_weak(run, (new, old)):
+        notes.append("The references do not confirm that this run's evidence tracks capability.")
+
     if (attempts := run.table("attempts")) is None:
         checks = []
         notes.append(
@@ -117,6 +120,13 @@ def compare_models(
         if "accuracy" not in {check.name for check in checks}:
             notes.append("Accuracy was not checked: on no item do the logs give an outcome for both models.")
     return Comparison(new=new, old=old, margin=margin, differences=found, checks=checks, notes=notes)
+
+
+def _is_weak(run: Run, models: Collection[str]) -> bool:
+    if (answer := run.table("answer")) is None:
+        return False
+    own = answer.filter(pl.col("model").is_in(models), role="target")
+    return bool(own["flag"].str.contains("weak_signal").any())
 
 
 def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
@@ -180,6 +190,7 @@ def _tested(measure: _Measure, better: Direction | None, margin: float, level: f
         row["chance_better"] = None if row["chance_better"] is None else 1 - row["chance_better"]
     gain = replace(measure.found, value=-measure.found.value) if better == "lower" else measure.found
     # A prediction also doubts that the judge's taste is capability, so it would let most regressions by.
+    # Yet where it puts the new model ahead, that taste is outweighed by what else is known.
     preferred = float(measure.preference.chance_above()[0]) if measure.preference else np.nan
     return Difference(
         about=measure.about,
@@ -188,6 +199,6 @@ def _tested(measure: _Measure, better: Direction | None, margin: float, level: f
         **row,
         record=record(measure.meetings),
         worse=bool(better and gain.chance_above(-margin)[0] < level),
-        outranked=margin == 0 and preferred < level,
+        outranked=margin == 0 and preferred < level and row["difference"] < 0,
         chance_preferred=None if np.isnan(preferred) else preferred,
     )

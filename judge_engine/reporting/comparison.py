@@ -74,7 +74,9 @@ def _difference(found: Difference, new: str, old: str) -> Iterator[str]:
     if found.chance_better is not None:
         rows.append(["Chance that the new model is better", chance(found.chance_better)])
     if found.chance_preferred is not None:
-        rows.append(["Chance that the judge prefers it", chance(found.chance_preferred)])
+        rows.append(
+            ["Chance that the judge prefers it, over all that it read", chance(found.chance_preferred)]
+        )
     if found.unit == "strength":
         rows.append(["How often the judge puts it first", preferred(found.difference, found.low, found.high)])
     if record.head_to_head is not None:
