@@ -44,7 +44,7 @@ def print_plan(plan: Plan, *, stderr: bool) -> None:
             )
             for line in plan.lines
         ]
-        print_table("Plan", header, rows, stderr=stderr)
+        print_table(f"Plan of the {plan.job.title()} job", header, rows, stderr=stderr)
     if plan.cut:
         most_first = sorted(plan.cut.items(), key=lambda each: -each[1])
         write(f"Cut to fit a request: {listed([f'{share:.1%} of {model}' for model, share in most_first])}.")

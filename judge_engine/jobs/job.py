@@ -141,7 +141,7 @@ class Job(ABC):
             why = f'Judges see no reasoning{where}, unless [run] withheld_reasoning = "keep".'
             yield from map(Note, note(f"{why} It was withheld by", self.withheld(task)))
         yield from self._unseen_media()
-        for judge in self.judges:
+        for judge in () if self.inputs.earlier else self.judges:  # An extension may not change it.
             if judge.provider.host and judge.provider.context_tokens is None:
                 yield Note(
                     f"Judge {judge.name!r} has no known context, so a request may be too long for it. "

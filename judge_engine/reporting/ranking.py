@@ -104,7 +104,7 @@ def _leader(board: pl.DataFrame, gaps: pl.DataFrame) -> str:
     share = preferred(second["difference"], second["low"], second["high"])
     lead = f"{top} ranks first of {board.height}{where}."
     if top != board["model"][0]:  # A published row does not move when later judgments disagree.
-        lead = f"Counting the latest judgments too, {lead}"
+        lead = f"The table keeps earlier strengths as published. Counting the latest judgments too, {lead}"
     lead += f" It beats the runner-up, {second['other']}, {share} of the time."
     rivals = leads.filter(verdict="unsettled")
     if second["items"] < FEWEST["item"] or rivals["low"].has_nulls():

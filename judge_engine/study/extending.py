@@ -55,5 +55,6 @@ def require_same_basis(job: Job, now: Manifest, earlier: Run) -> None:
     if changed := changed + [RANKED] * (before.identity.get(RANKED, own) != own):
         raise InputError(
             f"Cannot extend {earlier.path}, because this has changed since: {', '.join(changed)}. "
-            "New predictions would not be comparable. Undo that, or remove `extends` and run in full."
+            "New results would not be comparable. Undo that, extend a run from before the model that "
+            "changed, or remove `extends` and run in full."
         )

@@ -22,7 +22,7 @@ from judge_engine.judging.texts import Texts
 from judge_engine.providers.registry import obstacle
 from judge_engine.reporting.wording import dollars
 from judge_engine.runs.reader import open_run
-from judge_engine.runs.schema import FULL, MANIFEST, Manifest
+from judge_engine.runs.schema import FULL, MANIFEST, JobName, Manifest
 from judge_engine.study.extending import inherit, require_same_basis
 from judge_engine.study.manifest import manifest_of
 from judge_engine.study.resuming import recall_caps, require_place, require_same_study, resumed
@@ -90,6 +90,7 @@ class Prepared:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    job: JobName
     calls: int
     """Calls that would be sent. With `interval_width`, the most that would."""
     cached: int
@@ -184,7 +185,8 @@ def _price(prepared: Prepared) -> Plan:
         later = _later_rounds(job, first, engine)
         whole = Round(first.requests + later, first.others) if later else first
         notes = [note.text for note in (*job.notes(), *first.notes, *in_words(job.remarks))]
-        if job.judges and not whole.requests:
+        is_repeat = job.inputs.earlier and not prepared.manifest.newcomers
+        if job.judges and not (whole.requests or is_repeat):
             raise NotComputableError("\n".join([_NOTHING_TO_JUDGE, *notes]))
         calls = whole.calls()
         estimates = whole.estimates = {judge: engine.estimate(judge, own) for judge, own in calls.items()}
@@ -202,6 +204,7 @@ def _price(prepared: Prepared) -> Plan:
     cost_usd = None if None in costs else float(sum(costs))
     reserved_usd = max((_most_reserved(judge, calls[judge]) for judge in sending), default=0.0)
     return Plan(
+        job=job.name,
         calls=sum(each.calls for each in estimates.values()),
         cached=sum(each.cached for each in estimates.values()),
         waiting=sum(each.waiting for each in estimates.values()),

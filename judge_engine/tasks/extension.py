@@ -37,11 +37,8 @@ def extended_tasks(earlier: Run, index: pl.DataFrame, named: Sequence[str]) -> T
             )
         present = set(index.filter(domain=task.domain)["model"].unique())
         tasks.append(replace(task, targets=task.targets + tuple(sorted(added & present - set(task.models)))))
-    if tasks == before:
-        raise InputError(
-            f"The logs hold no model that {earlier.path} lacks. Add the new model's logs to [data]."
-        )
+    nothing_new = f"The logs hold no model that {earlier.path} lacks, so its results stand."
     kept: dict[str, Any] = {
         name: earlier.table(name) for name in ("truth", "items", "abilities") if name in earlier.tables
     }
-    return Tasks(tasks=tuple(tasks), **kept)
+    return Tasks(tasks=tuple(tasks), notes=(nothing_new,) * (tasks == before), **kept)

@@ -385,3 +385,29 @@ def test_rank_does_not_take_portfolios_for_failed_rankings(lab):
     judge_engine.run(lab.data(*all_solved(3, 1)).study(), lab / "out")
     with pytest.raises(judge_engine.InputError, match="ranks no models"):
         judge_engine.rank(lab / "out")
+
+
+@pytest.mark.parametrize("predicts", [True, False])
+def test_an_extension_with_no_newcomer_sends_nothing_and_gives_the_same_verdict(lab, predicts):
+    transcripts, models = all_solved(6, 2, items=16)
+    lab.data(transcripts, models if predicts else None)
+    first = judge_engine.run(lab.study(), lab / "first")
+    again = judge_engine.run(lab.study(task={"extends": str(lab / "first")}), lab / "again")
+    assert (again.summary.status, again.summary.calls) == ("complete", 0)
+    assert any("results stand" in note for note in again.summary.notes)
+    [before], [after] = (judge_engine.compare(run, "t0", "t1").differences for run in (first, again))
+    assert after.difference == pytest.approx(before.difference)
+    assert after.record == before.record
+
+
+def test_an_unconfirmed_judge_does_not_fail_a_model_that_is_predicted_above_a_reference(lab):
+    transcripts, models = all_solved(8, 2, items=16)
+    weakest = models.drop_nulls("capability").sort("capability")["model"][0]
+    for line in transcripts:
+        line["messages"][-1]["content"] = ("verified " if line["model"] == weakest else "maybe ") * 5
+    judge = SIMULATED | {"model": "sim:noise=0.1"}
+    run = judge_engine.run(lab.data(transcripts, models).study(judge), lab / "out")
+    found = judge_engine.compare(run, "t0", weakest)
+    assert found.differences[0].chance_preferred < 0.05 < found.differences[0].difference
+    assert not found.worse
+    assert any("do not confirm" in note for note in found.notes)
