@@ -204,7 +204,7 @@ def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataF
     """Each task's estimates: those of the headline fits in `predictions`, or else each judge's strengths."""
     for task in tasks:
         where = {"domain": task.domain, "period": task.period}
-        shown = side_by_side(judgments).filter(**where).collect()
+        shown = side_by_side(judgments).filter(**where).drop("id", *where).collect()
         if not task.references:
             for (judge,), own in sorted(shown.partition_by("judge", as_dict=True).items()):
                 yield where | {"judge": str(judge)}, strength_estimates(own, task.models)

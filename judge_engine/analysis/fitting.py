@@ -87,6 +87,11 @@ class Fitter:
         twin.remarks = []
         return twin
 
+    def forget_judgments(self) -> None:
+        """Free those that it has read. Its caches refer back to it, so letting go of it does not."""
+        self._judged.cache_clear()
+        self._abridged.cache_clear()
+
     def fit_all(self) -> Iterator[Fitted]:
         problem = self.problem
         for variant in self.variants:

@@ -3,6 +3,7 @@
 All tasks, variants and prompts advance together, so a run that stops early has a balanced part of the whole.
 """
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -69,6 +70,8 @@ class Grouper:
                         item = self._renderer(transcripts, self._texts, self._frame)
                         too_short.update(self._fill(asked, item, series))
             self._done, self.left = self._done + 1, self.left - 1
+            if self._done % 64 == 0:
+                _clear_method_cache()
         for _, _, series in self._tasks:
             for each in series:  # Random lists soon link everyone, so only a small study needs a bridge.
                 for item, pair in each.bridges:
@@ -154,3 +157,14 @@ class Grouper:
         shared = int(repeats > 1 or isinstance(design, designs.AllPairs))
         condition = Condition(judge, prompt.kind, task.domain, task.period, variant.name, shared)
         return Presentation(condition, prompt, variant.view, judge.prompt_room)
+
+
+def _clear_method_cache() -> None:
+    """Regular expressions leave strings in this cache of Python's, which would lie among all the requests.
+
+    Python gives back only whole megabytes, so the analysis could then use none of the requests' memory.
+    """
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()

@@ -96,6 +96,7 @@ class Predict(Comparing):
             results.tables |= prediction_tables(
                 fitter, fits, self.remarks, results.notes, finished=not so_far.unreached
             )
+            fitter.forget_judgments()
             each = scales(self.tasks.tasks, judgments, headline(self._problem, fits))
             results.tables["differences"] = difference_tables(each)
             results.answered = not results.tables["answer"].is_empty()

@@ -1,7 +1,6 @@
 """The judgments so far, written in parts as they arrive, so that replies do not pile up in memory."""
 
 import gc
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -91,7 +90,7 @@ class Judgments:
         """Write the judgments, and each of their texts once, in row groups of a few megabytes."""
         judgments = self.scan()
         self._requests = self.unreached  # What follows needs the memory of the others.
-        _give_memory_back()
+        gc.collect()  # It empties Python's list of spare tuples, which would pin some of that.
         judgments.sink_parquet(folder / JUDGMENTS, compression_level=1, row_group_size=4 * _PART_ROWS)
         known = {each for table in earlier_texts for each in table.select("id").collect()["id"]}
 
@@ -147,15 +146,6 @@ class Rehearsal(Judgments):
                 for call, stored in self._engine.stored(judge, calls):
                     if outcome := stored or _typical(call):
                         self.add(call, outcome)
-
-
-def _give_memory_back() -> None:
-    """Python keeps each megabyte that holds any object, and its own caches leave one in nearly all."""
-    gc.collect()
-    if sys.version_info >= (3, 13):
-        sys._clear_internal_caches()
-    else:
-        sys._clear_type_cache()
 
 
 def _typical(call: Call) -> Outcome | None:

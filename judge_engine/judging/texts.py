@@ -16,7 +16,7 @@ from judge_engine.transcripts.records import Image
 from judge_engine.transcripts.tokens import estimate_tokens
 
 _BUFFER_BYTES = 256 << 10
-_REMEMBERED = 1 << 16
+_REMEMBERED = 1 << 15
 _HEADING = struct.Struct("qq")
 """Before each text in the file, its id and its size."""
 

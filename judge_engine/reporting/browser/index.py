@@ -54,15 +54,16 @@ class Index:
     def __init__(self, run: Run) -> None:
         self.run = run
         scan = run.scan(JUDGMENTS).with_row_index("row")
-        self.rows = (
+        rows = (
             scan.with_columns(answers=pl.when(~IS_STEP).then("answers"))
             .select("row", *_LISTED, "part", subject=_SUBJECT)
             .with_columns(
                 pl.col(_NAMES).cast(pl.Categorical), pl.col("models", "answers").cast(pl.List(pl.Categorical))
             )
             .collect(engine="streaming")
-            .rechunk()
         )
+        # One column at a time, so that the whole is never held twice.
+        self.rows = pl.DataFrame([rows.drop_in_place(name).rechunk() for name in rows.columns])
         portfolios = scan.filter(IS_PORTFOLIO) if "portfolio" in self.rows["kind"] else scan.clear()
         self._portfolios = portfolios.select("row", "models", *_PORTFOLIO).collect(engine="streaming")
         self.filters = dict(self._filters())
