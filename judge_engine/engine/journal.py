@@ -28,8 +28,8 @@ class BatchRecord(msgspec.Struct):
     """Each request's output cap, in the order of `keys`."""
     estimated_usd: float = 0.0
     """The part of `cost_usd` that the provider did not report."""
-    failed_at: float = 0.0
-    """Unix time at which its submission ended in an error that leaves open whether it exists."""
+    missed_at: float = 0.0
+    """Unix time at which it was first sought in vain, after a submission that gave no id."""
 
 
 def read_record(value: bytes) -> BatchRecord | None:

@@ -126,7 +126,8 @@ async def test_a_submission_that_timed_out_is_not_repeated(cache):
     assert (len((await run(cache, main, asks(30))).verdicts), api.sizes) == (30, [30])
 
 
-async def test_a_batch_that_is_listed_late_after_a_long_upload_is_not_paid_for_twice(cache):
+@pytest.mark.parametrize("killed", [False, True])
+async def test_a_batch_that_is_listed_late_after_a_long_upload_is_not_paid_for_twice(cache, killed):
     _, api, main = batched()
     submit = api.submit
 
@@ -135,9 +136,12 @@ async def test_a_batch_that_is_listed_late_after_a_long_upload_is_not_paid_for_t
         await anyio.sleep(60)
         await submit(lines, tag)
         asyncio.get_running_loop().call_later(5, api.tags.update, {tag: api.tags.pop(tag)})
-        raise error(maybe_billed=True)
+        raise KilledError if killed else error(maybe_billed=True)
 
     api.submit = lost_at_the_gateway
+    if killed:
+        with pytest.raises(KilledError):
+            await run(cache, main, asks(30))
     assert (len((await run(cache, main, asks(30))).verdicts), api.sizes) == (30, [30])
 
 

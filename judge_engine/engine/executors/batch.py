@@ -112,11 +112,8 @@ class BatchExecutor:
                 await patiently(round_.budget.close_batch, record.tag, 0.0)
                 await patiently(scheduler.journal.remove, record.tag)
                 raise
-            if batch_id is None:
-                record = replace(record, failed_at=scheduler.clock.unix())
-            else:
-                record = replace(record, ids=[batch_id])
-            await patiently(scheduler.journal.write, record)
+            if batch_id is not None:
+                await patiently(scheduler.journal.write, replace(record, ids=[batch_id]))
         finally:
             scheduler.handling_batches = False
             round_.claims.drop(record.tag)

@@ -126,7 +126,10 @@ class Collector:
         ids = record.ids or await persist(
             scheduler, partial(api.find, record.tag, record.since, len(record.keys))
         )
-        if not ids and scheduler.clock.unix() < max(record.since, record.failed_at) + _LISTED_WITHIN_S:
+        if not (ids or record.missed_at):
+            record = replace(record, missed_at=scheduler.clock.unix())
+            await patiently(scheduler.journal.write, record)
+        if not ids and scheduler.clock.unix() < record.missed_at + _LISTED_WITHIN_S:
             return None
         running = False
         for batch_id in ids:
