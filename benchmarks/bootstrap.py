@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import judge_engine
-from judge_engine.analysis.leaderboard import DRAWS
+from judge_engine.analysis.leaderboard import DRAWS, leaderboard
 
 VERDICTS, MODELS = 1_000_000, 100
 FEW, MORE = 2, 8
@@ -27,6 +27,17 @@ def simulated_verdicts(random):
     lead = strength[first] - strength[second] + random.logistic(size=VERDICTS)
     winner = np.select([lead > 0.2, lead < -0.2], ["a", "b"], "tie")
     return pl.DataFrame({"model_a": first, "model_b": second, "winner": winner}).cast(pl.String)
+
+
+def simulated_lists(random, models):
+    """Every model on each of 100 items, in lists of 8."""
+    strength, rows = random.normal(size=models), []
+    for item in range(100):
+        seen = strength + random.gumbel(size=models)
+        for group in np.array_split(random.permutation(models), -(-models // 8)):
+            ranks = (-seen[group]).argsort().argsort() + 1
+            rows.append(("b", str(item), [f"m{number}" for number in group], ranks.tolist()))
+    return pl.DataFrame(rows, ["benchmark", "item_id", "models", "ranks"], orient="row")
 
 
 def timed(function, *arguments, **options):
@@ -67,6 +78,8 @@ def main(paths):
         ours, board = timed(judge_engine.rank, verdicts.with_columns(item_id=np.arange(VERDICTS) % items))
         theirs, gap = evalica_seconds(verdicts), difference(board, verdicts)
         print(f"| {items:,} | {ours:.1f} | {theirs:,.0f} | {theirs / ours:.0f}× | {gap:.0e} |")
+    for models in (100, 300, 600):
+        print(f"{models} models in lists: {timed(leaderboard, simulated_lists(random, models))[0]:.1f} s")
 
 
 if __name__ == "__main__":
