@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from scripted import SkippingLoop
 
@@ -6,6 +8,11 @@ from scripted import SkippingLoop
 def anyio_backend():
     """Waits take no time."""
     return "asyncio", {"loop_factory": SkippingLoop}
+
+
+@pytest.fixture(autouse=True)
+def _seeded_jitter(monkeypatch):
+    monkeypatch.setattr("judge_engine.engine.waiting.random", random.Random(0))
 
 
 @pytest.fixture
