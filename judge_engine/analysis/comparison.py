@@ -132,9 +132,7 @@ def _is_weak(run: Run, models: Collection[str]) -> bool:
 def _judged(run: Run, new: str, old: str) -> Iterator[_Measure]:
     for about, estimates in scales_of(run, among=(new, old)):
         found = estimates.between([(new, old)])
-        shown = (
-            side_by_side(run.scan(JUDGMENTS)).filter(domain=about["domain"], period=about["period"]).collect()
-        )
+        shown = side_by_side(run.scan(JUDGMENTS), about["domain"], about["period"]).collect()
         if estimates.judged:
             preference = estimates.judged.between([(new, old)])
             yield _Measure(about, "capability", found, judged_meetings(shown, new, old), preference)

@@ -190,21 +190,19 @@ def portfolio_estimates(task: Task, judgments: pl.DataFrame) -> Estimates:
     )
 
 
-def side_by_side(judgments: pl.LazyFrame) -> pl.LazyFrame:
-    """The usable judgments that rank or else estimate several models, on their whole transcripts."""
-    own = judgments.filter(USABLE, variant=FULL).with_columns(
-        from_notes=(pl.col("kind") == "notes").any().over("domain", "period")
-    )
-    own = own.filter(RANKED | ((pl.col("kind") == "portfolio") & ~RANKED.any().over("domain", "period")))
-    labels = "id", "domain", "period", "judge", "kind", "group", "from_notes"
-    return own.select(*labels, *ITEM, "models", "ranks", "estimates")
+def side_by_side(judgments: pl.LazyFrame, domain: str, period: str) -> pl.LazyFrame:
+    """A task's usable judgments that rank or else estimate several models, on their whole transcripts."""
+    own = judgments.filter(USABLE, domain=domain, period=period, variant=FULL)
+    own = own.with_columns(from_notes=(pl.col("kind") == "notes").any())
+    own = own.filter(RANKED | ((pl.col("kind") == "portfolio") & ~RANKED.any()))
+    return own.select("id", "judge", "kind", "group", "from_notes", *ITEM, "models", "ranks", "estimates")
 
 
 def scales(tasks: Iterable[Task], judgments: pl.LazyFrame, predictions: pl.DataFrame | None = None) -> Scales:
     """Each task's estimates: those of the headline fits in `predictions`, or else each judge's strengths."""
     for task in tasks:
         where = {"domain": task.domain, "period": task.period}
-        shown = side_by_side(judgments).filter(**where).drop("id", *where).collect()
+        shown = side_by_side(judgments, **where).drop("id").collect()
         if not task.references:
             for (judge,), own in sorted(shown.partition_by("judge", as_dict=True).items()):
                 yield where | {"judge": str(judge)}, strength_estimates(own, task.models)
